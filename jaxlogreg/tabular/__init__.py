@@ -1,0 +1,1 @@
+"""Data frames, formulas and files, turned into matrices."""

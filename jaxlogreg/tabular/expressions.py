@@ -1,0 +1,210 @@
+"""One expression of a formula, computed by walking its tree: nothing is passed to `eval`."""
+
+import ast
+from collections.abc import Callable, Container, Mapping
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from jaxlogreg.tabular import functions, syntax
+from jaxlogreg.tabular.columns import Values
+from jaxlogreg.tabular.functions import CATEGORIES, ROW_WISE, NotFinite, finite, number, truth
+from jaxlogreg.tabular.levels import Categorical, suggest
+from jaxlogreg.tabular.transforms import LEARNED, State
+
+_CONSTANTS = {
+    **dict.fromkeys(("TRUE", "True", "T"), True),
+    **dict.fromkeys(("FALSE", "False", "F"), False),
+    **dict.fromkeys(("pi", "np.pi"), np.pi),
+    **dict.fromkeys(("Inf", "np.inf"), np.inf),
+    **dict.fromkeys(("NULL", "None"), None),
+}
+_ARITHMETIC: dict[type, Callable[..., Any]] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.FloorDiv: np.floor_divide,
+    ast.Mod: np.mod,
+    ast.Pow: np.power,
+    ast.USub: np.negative,
+    ast.UAdd: np.positive,
+}
+_ORDER: dict[type, Callable[..., Any]] = {
+    ast.Lt: np.less,
+    ast.LtE: np.less_equal,
+    ast.Gt: np.greater,
+    ast.GtE: np.greater_equal,
+}
+_BUILT_IN = (*CATEGORIES, *LEARNED, *ROW_WISE)
+
+
+@dataclass
+class Expression:
+    """`source` is the text of `tree`, or, for a bare column, the column's name."""
+
+    source: str
+    tree: ast.expr
+    columns: list[str]
+    # What the caller's context supplied: constants, which can be saved, and functions.
+    context: dict[str, Any] = field(default_factory=dict)
+    # What each learning transform found, in the order of evaluation.
+    states: list[State] = field(default_factory=list)
+
+    @classmethod
+    def of_column(cls, name: str) -> "Expression":
+        return cls(name, ast.Name(name, ast.Load()), [name])
+
+    @classmethod
+    def parse(
+        cls, source: str, columns: Container[str], context: Mapping[str, Any]
+    ) -> "Expression":
+        """A name is a column, else from the context, else a built-in constant."""
+        tree = syntax.parse(source)
+        variables, called = syntax.names_in(tree)
+        expression = cls(tree.id if isinstance(tree, ast.Name) else source, tree, [])
+        for name in variables:
+            if name in columns or isinstance(tree, ast.Name):
+                expression.columns.append(name)
+            elif name in context:
+                expression.context[name] = _constant(context[name], name)
+            elif name not in _CONSTANTS:
+                expression.columns.append(name)
+        for name in called:
+            if name.removeprefix("np.") in _BUILT_IN:
+                continue
+            if not callable(context.get(name)):
+                raise ValueError(
+                    f"{source!r} calls {name!r}, which is not one of the formula functions. "
+                    + suggest(name, _BUILT_IN)
+                )
+            expression.context[name] = context[name]
+        return expression
+
+    def evaluate(
+        self, data: Mapping[str, Values], rows: np.ndarray | None, *, learn: bool = False
+    ) -> Values:
+        """Its values on `data`, which holds the given `rows` (None: all) of the user's frame."""
+        try:
+            with np.errstate(all="ignore"):
+                value = finite(_Evaluation(self, data, learn).visit(self.tree))
+        except NotFinite as error:
+            row = error.args[0] if rows is None else rows[error.args[0]]
+            raise ValueError(
+                f"{self.source!r} is infinite or undefined in row {row} (counted from 0)."
+            ) from None
+        except (ValueError, TypeError, LookupError, OverflowError) as error:
+            raise ValueError(
+                f"Cannot compute {self.source!r}: {str(error).rstrip('.')}."
+            ) from error
+        if not self.columns or not (isinstance(value, Categorical) or _is_column(value)):
+            raise ValueError(f"{self.source!r} does not give one value for each row.")
+        return value
+
+    def to_dict(self) -> dict[str, Any]:
+        if isinstance(self.tree, ast.Name):
+            return {"column": self.source}
+        for name, value in self.context.items():
+            if callable(value):
+                raise ValueError(
+                    f"The formula cannot be saved: {self.source!r} calls {name!r}, and a saved "
+                    "model runs only the built-in formula functions. Compute that column first."
+                )
+        constants = {k: list(v) if isinstance(v, tuple) else v for k, v in self.context.items()}
+        return {
+            "expression": self.source,
+            "columns": list(self.columns),
+            "constants": constants,
+            "states": self.states,
+        }
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> "Expression":
+        if "column" in saved:
+            return cls.of_column(str(saved["column"]))
+        constants = {name: _constant(value, name) for name, value in saved["constants"].items()}
+        expression = cls.parse(saved["expression"], saved["columns"], constants)
+        expression.states = [dict(state) for state in saved["states"]]
+        return expression
+
+
+def _is_column(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.ndim in (1, 2)
+
+
+def _constant(value: Any, name: str) -> Any:
+    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    if isinstance(value, str | int | float):
+        return value
+    if isinstance(value, list | tuple | range):
+        items = tuple(item.item() if isinstance(item, np.generic) else item for item in value)
+        if all(isinstance(item, str | int | float) for item in items):
+            return items
+    raise ValueError(f"{name!r} is not a column of the data, nor a number, a text or a list.")
+
+
+class _Evaluation:
+    def __init__(self, expression: Expression, data: Mapping[str, Values], learn: bool) -> None:
+        self.expression, self.data, self.learn = expression, data, learn
+        self.n_learned = 0
+
+    def visit(self, node: ast.expr) -> Any:
+        match node:
+            case ast.Constant(value):
+                return value
+            case ast.Name(name) if name in self.expression.columns:
+                return self.data[name]
+            case ast.Name(name):
+                return self.expression.context.get(name, _CONSTANTS.get(name))
+            case ast.List(items) | ast.Tuple(items):
+                return tuple(map(self.visit, items))
+            case ast.UnaryOp(ast.Not(), operand):
+                return ~truth(self.visit(operand))
+            case ast.UnaryOp(sign, operand):
+                return _ARITHMETIC[type(sign)](number(self.visit(operand)))
+            case ast.BinOp(left, op, right):
+                return _ARITHMETIC[type(op)](number(self.visit(left)), number(self.visit(right)))
+            case ast.BoolOp(logic, operands):
+                combine = np.logical_and if isinstance(logic, ast.And) else np.logical_or
+                return reduce(combine, (truth(self.visit(operand)) for operand in operands))
+            case ast.Compare(first, ops, others):
+                values = [self.visit(operand) for operand in (first, *others)]
+                return reduce(np.logical_and, map(_compare, ops, values, values[1:]))
+            case ast.Call(ast.Name(name), args, keywords):
+                named = {str(keyword.arg): self.visit(keyword.value) for keyword in keywords}
+                return self.call(name, [self.visit(arg) for arg in args], named)
+        raise ValueError(f"{type(node).__name__} is not part of the formula language")
+
+    def call(self, name: str, args: list[Any], named: dict[str, Any]) -> Any:
+        built_in = name.removeprefix("np.")
+        if built_in in ROW_WISE:
+            return ROW_WISE[built_in](*args, **named)
+        if built_in in CATEGORIES:
+            values, reference = CATEGORIES[built_in](*args, **named)
+            # New rows need not hold the reference level: they are coded by the learned levels.
+            if self.learn and reference is not None:
+                return functions.with_reference(values, reference)
+            return values
+        if built_in in LEARNED:
+            learn, apply = LEARNED[built_in]
+            if not args or np.ndim(x := finite(number(args[0]))) != 1:
+                raise ValueError(f"the first argument of {name} must be a column")
+            if self.learn:
+                self.expression.states.append(learn(x, *args[1:], **named))
+            self.n_learned += 1
+            return apply(x, **self.expression.states[self.n_learned - 1])
+        args = [arg.labels() if isinstance(arg, Categorical) else arg for arg in args]
+        result = np.asarray(self.expression.context[name](*args, **named))
+        if result.dtype.kind in "OU":
+            levels, codes = np.unique(result.astype(str), return_inverse=True)
+            return Categorical(codes.astype(np.int32), tuple(levels.tolist()))
+        return result
+
+
+def _compare(op: ast.cmpop, left: Any, right: Any) -> Any:
+    if type(op) in _ORDER:
+        return _ORDER[type(op)](finite(number(left)), finite(number(right)))
+    test = functions.is_in if isinstance(op, ast.In | ast.NotIn) else functions.equal
+    return ~test(left, right) if isinstance(op, ast.NotEq | ast.NotIn) else test(left, right)

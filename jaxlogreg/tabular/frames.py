@@ -1,0 +1,75 @@
+"""A whole data frame as X, and one of its columns as an array.
+
+narwhals is imported only once a frame is at hand, so that arrays never pay for it.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxlogreg.tabular.levels import Categorical
+
+if TYPE_CHECKING:
+    from jaxlogreg.tabular.encoder import Encoder
+
+
+def is_frame(obj: Any) -> bool:
+    """Whether `obj` is a pandas, Polars or Arrow table."""
+    if not hasattr(type(obj), "columns"):
+        return False
+    import narwhals as nw
+
+    return isinstance(nw.from_native(obj, pass_through=True), nw.DataFrame | nw.LazyFrame)
+
+
+def encode_frame(frame: Any, *, intercept: bool = True) -> tuple["Encoder", Any]:
+    """Every column as a term. X is a CSR array if any holds categories, else a NumPy array."""
+    from jaxlogreg.tabular.columns import Table
+    from jaxlogreg.tabular.encoder import Encoder, Factor, learn_encoder
+    from jaxlogreg.tabular.expressions import Expression
+
+    table = Table(frame)
+    names = tuple(table.names)
+    if names and not table.n_rows:
+        raise ValueError("The data has no rows.")
+    expressions = [Expression.of_column(name) for name in names]
+    if (X := table.finite_floats(names)) is not None:
+        factors = tuple(Factor(expression, None) for expression in expressions)
+        structure = tuple(((i, False),) for i in range(len(names)))
+        return Encoder(factors, structure, (), names, dict.fromkeys(names)), X
+    for name in names:
+        if (missing := table[name].missing).any():
+            raise ValueError(
+                f"Column {name!r} has a missing value in row {missing.argmax()} (counted from 0). "
+                "Fill or drop such rows, or use fit_formula, which leaves them out."
+            )
+    terms = [(i,) for i in range(len(names))]
+    data = table.values(names, None)
+    encoder, values = learn_encoder(expressions, terms, data, None, intercept=intercept)
+    return encoder, encoder.matrix(values, table.n_rows)
+
+
+def column_values(values: Any) -> tuple[np.ndarray, tuple[Any, ...] | None]:
+    """A series or array as an array (missing: NaN or None), and a categorical's level order."""
+    if type(values).__name__ == "Categorical" and hasattr(values, "categories"):
+        import pandas as pd
+
+        values = pd.Series(values)
+    if hasattr(values, "to_numpy"):
+        import narwhals as nw
+
+        from jaxlogreg.tabular.columns import read_series
+
+        series = nw.from_native(values, pass_through=True, allow_series=True)
+        # Dates are no features, but they serve as labels and clusters.
+        if isinstance(series, nw.Series) and not series.dtype.is_temporal():
+            column = read_series(series, str(series.name))
+            return column.labels(), level_order(column.values)
+    array = np.asarray(values)
+    if array.dtype.kind == "U" and not isinstance(values, np.ndarray):
+        array = np.array(values, dtype=object)  # NumPy would turn NaN among texts into "nan".
+    return array, None
+
+
+def level_order(values: np.ndarray | Categorical) -> tuple[Any, ...] | None:
+    return values.used_levels() if isinstance(values, Categorical) and values.declared else None
