@@ -1,0 +1,1 @@
+"""Times jaxlogreg beside its peers at equal accuracy. See docs/benchmarks.md."""

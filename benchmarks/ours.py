@@ -1,0 +1,91 @@
+"""jaxlogreg's public call for each job, at its defaults."""
+
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+import jaxlogreg as jlr
+from benchmarks.problem import FLIGHT_FORMULA, Answer, Problem, Run, stack_theta
+
+
+def read(model: Any, **more: Any) -> Answer:
+    return Answer(stack_theta(model.intercept, model.coef), **more)
+
+
+def fit(p: Problem, **options: Any) -> Run:
+    return Run(partial(jlr.fit, p.X, p.y, alpha=p.alpha, **options), read)
+
+
+def fit_many(p: Problem) -> Run:
+    return Run(partial(jlr.fit_many, p.X, p.y, alpha=p.alpha), read)
+
+
+def fit_path(p: Problem) -> Run:
+    return Run(partial(jlr.fit_path, p.X, p.y, alphas=p.alphas), read)
+
+
+def fit_groups(p: Problem) -> Run:
+    return Run(partial(jlr.fit_groups, p.frame(), target="y", by="group"), read)
+
+
+def bootstrap(p: Problem) -> Run:
+    call = partial(jlr.bootstrap, p.X, p.y, resamples=p.resamples, seed=0)
+    return Run(call, lambda result: read(result.models, counts=result.counts))
+
+
+def scan(p: Problem) -> Run:
+    def read_scan(table: Any) -> Answer:
+        return Answer(table[["estimate"]].to_numpy(), std_error=table["std_error"].to_numpy())
+
+    import_module("pandas")
+    return Run(partial(jlr.scan, p.candidates, p.y, covariates=p.X), read_scan)
+
+
+def with_table(model: Any) -> tuple[Any, Any]:
+    return model, model.table()
+
+
+def table(p: Problem) -> Run:
+    import_module("pandas")
+    return Run(
+        lambda: with_table(jlr.fit(p.X, p.y)),
+        lambda result: read(result[0], std_error=[result[1]["std_error"].to_numpy()]),
+    )
+
+
+def formula(p: Problem) -> Run:
+    def read_formula(result: Any) -> Answer:
+        model, terms = result
+        distance = terms.set_index("term").loc["distance", "std_error"]
+        return Answer(eta=model.decision_function(frame), std_error=[distance])
+
+    import_module("formulaic")
+    frame = p.frame()
+    return Run(lambda: with_table(jlr.fit_formula(FLIGHT_FORMULA, frame)), read_formula)
+
+
+def fit_cv(p: Problem) -> Run:
+    from sklearn.model_selection import PredefinedSplit
+
+    folds = PredefinedSplit(p.labels)
+    call = partial(jlr.fit_cv, p.X, p.y, alphas=p.alphas, l1_ratio=0.0, cv=folds)
+    return Run(call, lambda model: read(model, alpha=float(model.alpha)))
+
+
+# Each imports the libraries that its call loads lazily, to keep that out of the first call's time.
+JOBS: dict[str, Callable[[Problem], Run]] = {
+    "binary": fit,
+    "ovr": partial(fit, multiclass="ovr"),
+    "softmax": partial(fit, multiclass="softmax"),
+    "firth": partial(fit, firth=True),
+    "many": fit_many,
+    "shared": fit_many,
+    "path": fit_path,
+    "groups": fit_groups,
+    "bootstrap": bootstrap,
+    "scan": scan,
+    "table": table,
+    "formula": formula,
+    "cv": fit_cv,
+}

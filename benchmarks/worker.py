@@ -1,0 +1,135 @@
+"""One contender on one problem, in a process of its own.
+
+Takes a JSON request as its argument and appends each finding to a file as soon as it has it,
+because a peer that is too slow is ended by an alarm in the middle of a call.
+"""
+
+import json
+import math
+import signal
+import statistics
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from benchmarks.accuracy import Verdict, judge
+from benchmarks.peers import LOOPED_JOBS, PEERS, Peer, Settings
+from benchmarks.problem import Answer, Problem, Run
+
+Finding = dict[str, Any]
+Check = Callable[[Answer], Verdict]
+TIGHTEST = 14
+LONG_CALL = 10.0  # seconds; next to a peer's call this long, warming up is lost in the noise
+
+
+def timed(call: Callable[[], Any], limit: float = math.inf) -> tuple[float, Any]:
+    # Left unhandled, the alarm ends the process, even inside compiled code.
+    signal.setitimer(signal.ITIMER_REAL, limit if math.isfinite(limit) else 0)
+    start = time.perf_counter()
+    result = call()
+    seconds = time.perf_counter() - start
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    return seconds, result
+
+
+def warm_time(call: Callable[[], Any], least: int = 3, seconds: float = 1.0) -> float:
+    """The median of at least `least` calls, and of as many as fill `seconds`."""
+    times: list[float] = []
+    while len(times) < least or sum(times) < seconds:
+        times.append(timed(call)[0])
+    return statistics.median(times)
+
+
+def time_ours(problem: Problem, check: Check) -> Finding:
+    from benchmarks.ours import JOBS
+
+    run = JOBS[problem.job](problem)
+    first, _ = timed(run.call)
+    seconds = warm_time(run.call, least=3 if first > 3 else 5)
+    # Checked last, so that the check's BLAS threads are not still spinning during the timing.
+    return {"first": first, "seconds": seconds} | check(run.read(run.call()))._asdict()
+
+
+def try_peer(
+    peer: Peer, problem: Problem, check: Check, settings: Settings, limit: float | None = None
+) -> Finding:
+    """With a `limit`, a quick trial for the search; without, the timing to report."""
+    # Prepared twice: the thread limit reaches only libraries that are already loaded.
+    peer.prepare(problem, settings._replace(processes=1))
+    with threadpool_limits(settings.threads):
+        run: Run = peer.prepare(problem, settings)
+        share = len(range(0, problem.n_models, settings.stride)) / problem.n_models
+        # The allowances cover a cold first call, and R's start-up and repeats.
+        allowed = (limit or math.inf) * share + 1
+        seconds, result = timed(run.call, 4 * allowed + 5 if peer.times_itself else allowed)
+        answer = run.read(result)
+        verdict = check(answer)
+        if answer.seconds is not None:
+            seconds = answer.seconds
+        elif limit is None and seconds < LONG_CALL:
+            seconds = warm_time(run.call)
+        elif not verdict.fault and (seconds < 1 or settings.processes > 1) and seconds < LONG_CALL:
+            seconds = warm_time(run.call, least=1, seconds=0.2)
+    return {"seconds": seconds / share, "settings": settings._asdict()} | verdict._asdict()
+
+
+def search(
+    peer: Peer, problem: Problem, check: Check, stride: int, limit: float
+) -> Iterator[Finding]:
+    """The loosest accurate tolerance, under each way of using the two cores."""
+    layouts = [(2, 1), (1, 1)]
+    if problem.job in (*LOOPED_JOBS, "cv"):
+        layouts = [(1, 2), (2, 1)]  # forking comes first: it is unsafe once OpenMP has run
+    elif peer.times_itself:
+        layouts = [(1, 1)]
+    for to_float64 in [True, False] if problem.X.dtype == np.float32 else [False]:
+        digits = peer.loosest
+        for threads, processes in layouts:
+            while digits <= TIGHTEST:
+                settings = Settings(float(f"1e-{digits}"), threads, processes, to_float64, stride)
+                finding = try_peer(peer, problem, check, settings, limit)
+                yield finding
+                if not finding["fault"]:
+                    limit = min(limit, 1.2 * finding["seconds"])
+                    break
+                digits += 1
+
+
+def work(request: dict[str, Any]) -> Iterator[Finding]:
+    folder = Path(request["folder"])
+    problem = Problem.load(folder / "data")
+    optima = folder / "optima.json"
+    known = json.loads(optima.read_text()) if optima.exists() else {}
+
+    def check(answer: Answer) -> Verdict:
+        verdict = judge(problem, answer, known)
+        optima.write_text(json.dumps(known))
+        return verdict
+
+    if request["contender"] == "ours":
+        yield time_ours(problem, check)
+        return
+    peer = PEERS[request["contender"]]
+    try:
+        if "settings" in request:
+            yield try_peer(peer, problem, check, Settings(**request["settings"]))
+        else:
+            yield from search(peer, problem, check, request["stride"], request["limit"])
+    except ModuleNotFoundError:
+        yield {"fault": "skipped, not installed"}
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")  # the check judges convergence, not the contender
+    request = json.loads(sys.argv[1])
+    with open(request["output"], "w") as output:
+        write = partial(print, file=output, flush=True)
+        for finding in work(request):
+            write(json.dumps(finding))

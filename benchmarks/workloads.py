@@ -1,0 +1,66 @@
+"""Each workload's data, target and plausible peers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+from benchmarks import data
+from benchmarks.problem import Problem
+
+
+@dataclass(frozen=True)
+class Workload:
+    make: Callable[[float], Problem]
+    target: float | None  # the fastest peer's time over ours
+    peers: str  # keys of `peers.PEERS`, the expected fastest first
+    stride: int = 1  # peers that loop fit one model in this many, and their time is scaled up
+
+
+DENSE = {
+    "tall": ((1_000_000, 50, 0.8), 8, "newton-cholesky onedal lbfgs glum"),
+    "tall-easy": ((1_000_000, 50, 0.0), 4, "onedal lbfgs newton-cholesky"),
+    "wide": ((100_000, 500, 0.8), 5, "lbfgs onedal newton-cg newton-cholesky"),
+    "medium": ((10_000, 30, 0.8), 3, "newton-cholesky onedal lbfgs glum newton-cg"),
+    "small": ((200, 5, 0.5), 4, "liblinear newton-cholesky lbfgs onedal glum"),
+}
+
+WORKLOADS = {
+    name: Workload(partial(data.dense, *shape), target, peers)
+    for name, (shape, target, peers) in DENSE.items()
+} | {
+    "letter-ovr": Workload(partial(data.letter, "ovr"), 3, "newton-cholesky glum liblinear"),
+    "letter-softmax": Workload(partial(data.letter, "softmax"), 5, "newton-cholesky newton-cg"),
+    "mnist-ovr": Workload(partial(data.mnist, "ovr"), 4, "onedal liblinear newton-cg lbfgs"),
+    "mnist-softmax": Workload(partial(data.mnist, "softmax"), 3, "newton-cg onedal lbfgs"),
+    "many": Workload(data.many, 20, "statsmodels newton-cholesky", stride=5),
+    "shared": Workload(data.shared, 20, "newton-cholesky onedal lbfgs", stride=5),
+    "a9a": Workload(partial(data.libsvm, "a9a.gz", "binary"), 2, "glum liblinear newton-cholesky"),
+    "w8a": Workload(
+        partial(data.libsvm, "w8a.gz", "binary"), 2, "liblinear glum newton-cg newton-cholesky"
+    ),
+    "news20-ovr": Workload(
+        partial(data.libsvm, "news20.bz2", "ovr", unit_rows=True), 3, "liblinear newton-cg lbfgs"
+    ),
+    "golub-path": Workload(data.golub_path, 2, "adelie glmnet newton-cd"),
+    "tall-path": Workload(data.tall_path, 2, "adelie glmnet newton-cd"),
+    "groups": Workload(data.groups, 20, "statsmodels"),
+    "bootstrap": Workload(data.bootstrap, 20, "statsmodels", stride=10),
+    "scan": Workload(data.scan, 20, "statsmodels", stride=100),
+    "flights-glum": Workload(data.flights, 2, "glum-formula"),
+    "flights-statsmodels": Workload(data.flights, 10, "statsmodels-formula"),
+    "tall-table": Workload(partial(data.dense, 1_000_000, 50, 0.8, job="table"), 5, "statsmodels"),
+    "firth": Workload(partial(data.dense, 20_000, 30, 0.8, job="firth"), 3, "firthmodels"),
+    "cv": Workload(data.cross_validation, 5, "cv-newton-cholesky cv-lbfgs"),
+}
+
+# Variants show that the speed does not rest on convenient data. They have no target of their own.
+WORKLOADS |= {
+    f"{name}:{variant}": replace(
+        WORKLOADS[name],
+        make=partial(data.dense, *shape, variant=variant),
+        target=None,
+        peers=" ".join(peers.split()[:3]),
+    )
+    for name, (shape, _, peers) in DENSE.items()
+    for variant in data.VARIANTS
+}
