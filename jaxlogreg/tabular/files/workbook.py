@@ -1,0 +1,74 @@
+"""One sheet of an Excel workbook."""
+
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from .layout import TOP_ROWS, find_layout, refuse_totals_row
+from .options import ReadOptions
+from .reader import Piece
+from .source import import_extra
+
+
+class WorkbookReader:
+    stores_types = False
+
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        grid = _read_sheet(path, options)
+        layout = find_layout(grid.head(TOP_ROWS).fill_null("").rows(), options)
+        grid = grid[layout.first_row :, : len(layout.names)]
+        is_filled = grid.select(pl.any_horizontal(pl.all().str.strip_chars() != "")).to_series()
+        grid.columns = layout.names
+        rows = is_filled.arg_true() + layout.first_row + 1
+        self._piece = Piece(grid.filter(is_filled), rows.alias("row"))
+        refuse_totals_row(*self._piece)
+        self.names = [name for name in layout.names if name not in layout.blank]
+
+    def sample(self, columns: Sequence[str]) -> pl.DataFrame:
+        return self._piece.cells
+
+    def pieces(
+        self, columns: Sequence[str], numbers: Collection[str], rows: int | None
+    ) -> Iterator[Piece]:
+        yield self._piece
+
+
+def _read_sheet(path: Path, options: ReadOptions) -> pl.DataFrame:
+    """Every cell as text, since a column may hold a title, a name and numbers."""
+    fastexcel = import_extra("fastexcel", "Reading Excel files")
+    try:
+        book = fastexcel.read_excel(path.read_bytes())
+        names = book.sheet_names
+        if options.sheet is None and len(names) > 1:
+            filled = [name for name in names if book.load_sheet(name, n_rows=1).width]
+            names = filled or names[:1]
+        sheet = _choose_sheet(names, options.sheet)
+        texts, numbers = (
+            book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+            for dtype in ("string", "float")
+        )
+    except fastexcel.FastExcelError as error:
+        raise ValueError(
+            f"cannot read this as an Excel workbook ({str(error).splitlines()[0]}). "
+            "Unpack it if it is a zip archive, or pass --format."
+        ) from error
+    columns = []
+    for text, number in zip(texts, numbers, strict=True):
+        # As text, numbers come rounded to nine places.
+        shown = text.cast(pl.Float64, strict=False)
+        exact = text.zip_with((shown == number).fill_null(True), number.cast(pl.String))
+        marked = exact.str.replace(".", options.decimal, literal=True)
+        columns.append(marked.zip_with(shown.is_not_null(), text))
+    return pl.DataFrame(columns)
+
+
+def _choose_sheet(names: list[str], wanted: str | int | None) -> str:
+    if isinstance(wanted, str) and wanted in names:
+        return wanted
+    if wanted is None and len(names) == 1:
+        return names[0]
+    if str(wanted).isdecimal() and 1 <= int(str(wanted)) <= len(names):
+        return names[int(str(wanted)) - 1]
+    problem = "there are several sheets" if wanted is None else f"there is no sheet {wanted!r}"
+    raise ValueError(f"{problem}. Pass --sheet with one of {', '.join(map(repr, names))}.")
