@@ -64,20 +64,19 @@ class DelimitedReader:
     ) -> Iterator[Piece]:
         # Polars would take 1.234 as well as 1,234 for a number with a decimal comma.
         numbers = set(numbers) if self._options.decimal == "." else set()
-        piece = last = self._sample
         line = self._first_line + _count_lines(self._first_block)
         with self._open() as stream:
             skipped = 0
             while skipped < self._start_bytes and (start := _read_lines(stream, SAMPLE_BYTES)):
                 skipped += len(start)
-            yield piece
+            refuse_totals_row(*self._sample)
+            yield self._sample
             while block := _read_lines(stream, BLOCK_BYTES):
                 regular = self._parse_regular(block, line, numbers)
                 piece = regular or self._parse_irregular(block, line)
                 line += len(piece.lines) if regular else _count_lines(block)
-                last = piece if len(piece.lines) else last
+                refuse_totals_row(*piece)
                 yield piece
-        refuse_totals_row(*last)
 
     def _open(self) -> IO[Any]:
         """Bytes if they are UTF-8 with line feeds already, which spares decoding; else text."""

@@ -62,7 +62,7 @@ def _find_start(rows: dict[int, list[str]], options: ReadOptions) -> tuple[int, 
         # The heading of a column of row names is often left empty.
         return sum(map(bool, rows[i][1:])) + 1
 
-    candidates = []
+    candidates: list[int] = []
     for i, row in rows.items():
         numbers, words = numbers_and_words(row)
         is_wide = 2 * n_filled(i) > n_used
@@ -79,9 +79,8 @@ def _find_start(rows: dict[int, list[str]], options: ReadOptions) -> tuple[int, 
     if options.header is not None:
         return (start if options.header else candidates[0]), options.header
 
-    if numeric:
-        like_data, like_names = numbers_and_words(rows[start])
-    else:
+    like_data, like_names = numbers_and_words(rows[start])
+    if not like_data and not like_names:
         below = [row for i, row in rows.items() if i > start]
         recurs = [any(r[j : j + 1] == [c] for r in below) for j, c in enumerate(rows[start]) if c]
         like_data, like_names = sum(recurs), len(recurs) - sum(recurs)
