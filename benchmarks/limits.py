@@ -66,7 +66,7 @@ def watch_compilations() -> list[str]:
     """A list that grows by one entry whenever XLA compiles a program."""
     compiled: list[str] = []
 
-    def listen(event: str, seconds: float, **details: Any) -> None:
+    def listen(event: str, duration_secs: float, **details: Any) -> None:
         if event == "/jax/core/compile/backend_compile_duration":
             compiled.append(details["fun_name"])
 

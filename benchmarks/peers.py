@@ -192,12 +192,13 @@ def glum_formula(p: Problem, s: Settings) -> Run:
     model = GeneralizedLinearRegressor(
         family="binomial", formula=FLIGHT_FORMULA, drop_first=True, gradient_tol=s.tol
     )
-    return Run(
-        lambda: model.fit(frame).coef_table(frame, p.y, robust=False, dispersion=1.0),
-        lambda terms: Answer(
-            eta=model.linear_predictor(frame), std_error=[terms.loc["distance", "se"]]
-        ),
-    )
+
+    def read(terms: Any) -> Answer:
+        # glum scales its covariance by n / (n - k), which the classical errors do not.
+        std_error = terms.loc["distance", "se"] * np.sqrt(1 - len(terms) / len(frame))
+        return Answer(eta=model.linear_predictor(frame), std_error=[std_error])
+
+    return Run(lambda: model.fit(frame).coef_table(frame, p.y, robust=False, dispersion=1.0), read)
 
 
 def statsmodels_formula(p: Problem, s: Settings) -> Run:
@@ -238,6 +239,6 @@ PEERS = {
     "statsmodels": Peer("statsmodels", one_by_one(statsmodels), 1),
     "statsmodels-formula": Peer("statsmodels", statsmodels_formula, 1),
     "firthmodels": Peer("firthmodels", one_by_one(firthmodels), 1),
-    "adelie": Peer("adelie", adelie, 5, apart=True),
-    "glmnet": Peer("glmnet", glmnet, 7, times_itself=True),
+    "adelie": Peer("adelie", adelie, 4, apart=True),
+    "glmnet": Peer("glmnet", glmnet, 6, times_itself=True),
 }

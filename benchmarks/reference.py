@@ -13,6 +13,7 @@ from scipy import linalg, optimize, sparse, special
 from scipy.sparse.linalg import LinearOperator, cg
 
 MOST_COLUMNS_TO_FACTOR = 1001
+RESOLUTION = 1e-12  # a smooth optimum is found to this relative cost
 
 
 def with_intercept(X: Any) -> Any:
@@ -68,7 +69,7 @@ def descend(
             return None
         gradient, step = newton(theta)
         value, decrement = f(theta), np.vdot(gradient, step)
-        if decrement < 1e-12 * abs(value):
+        if decrement < RESOLUTION * abs(value):
             return theta
         while not f(theta - step) <= value:
             step = step / 2

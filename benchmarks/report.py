@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from benchmarks.peers import PEERS
+from benchmarks.reference import RESOLUTION
 
 COLUMNS = ["Workload", "Ours", "First call", "Cost gap", "Fastest peer", "Its time", "Ratio"]
 COLUMNS += ["Target"]
@@ -43,7 +44,7 @@ def describe(timing: dict[str, Any]) -> str:
 
 def table_row(row: dict[str, Any]) -> str:
     ours, peer, target = row.get("ours", {}), row.get("fastest") or {}, row["target"]
-    gap = f"{ours['gap']:.0e}" if "gap" in ours else ""
+    gap = f"{max(ours['gap'], RESOLUTION):.0e}" if "gap" in ours else ""
     if ours.get("fault"):
         gap = f"{gap} **failed: {ours['fault']}**".strip()
     ratio = ""

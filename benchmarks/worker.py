@@ -75,9 +75,15 @@ def try_peer(
             seconds = answer.seconds
         elif limit is None and seconds < LONG_CALL:
             seconds = warm_time(run.call)
-        elif not verdict.fault and (seconds < 1 or settings.processes > 1) and seconds < LONG_CALL:
+        elif not verdict.fault and seconds < (LONG_CALL if settings.processes > 1 else 1):
+            # A short call is noisy, and a first call on new processes is far from warm.
             seconds = warm_time(run.call, least=1, seconds=0.2)
     return {"seconds": seconds / share, "settings": settings._asdict()} | verdict._asdict()
+
+
+def stalled(gaps: list[float]) -> bool:
+    """Three tighter tolerances in a row gained nothing, as at the limit of float32."""
+    return len(gaps) > 3 and gaps[-1] > gaps[-4] / 2
 
 
 def search(
@@ -90,9 +96,9 @@ def search(
     elif peer.times_itself:
         layouts = [(1, 1)]
     for to_float64 in [True, False] if problem.X.dtype == np.float32 else [False]:
-        digits = peer.loosest
+        digits, gaps = peer.loosest, []
         for threads, processes in layouts:
-            while digits <= TIGHTEST:
+            while digits <= TIGHTEST and not stalled(gaps):
                 settings = Settings(float(f"1e-{digits}"), threads, processes, to_float64, stride)
                 finding = try_peer(peer, problem, check, settings, limit)
                 yield finding
@@ -100,6 +106,7 @@ def search(
                     limit = min(limit, 1.2 * finding["seconds"])
                     break
                 digits += 1
+                gaps.append(finding["gap"])
 
 
 def work(request: dict[str, Any]) -> Iterator[Finding]:
