@@ -19,6 +19,7 @@ class Verdict(NamedTuple):
     fault: str  # empty where the answer is accurate
 
 
+@np.errstate(invalid="ignore")  # a NaN in an answer is a verdict, not a warning
 def judge(problem: Problem, answer: Answer, known: dict[str, Any]) -> Verdict:
     """`known` keeps the optima found so far for this problem, as plain JSON values."""
     members = answer.members or range(problem.n_models)
