@@ -248,18 +248,19 @@ def test_workbook(tmp_path):
     for row in [[], ["Survey"], [], ["x", "y", "code"], *rows]:
         book.active.append([None, *row])
     other = book.create_sheet("Other")
+    book.create_sheet("Read me", 0).append(["Some notes"])
     book.save(path)
     table = read_table(path, text_columns=["code"])
     assert table.columns == ["x", "y", "code"]
     assert table.rows() == [(1 / 3, "Yes", "007"), (1.25e-12, "Yes", "008"), (None, "Yes", "009")]
 
-    for row in [[], ["x"], [1], ["oops"], [2], [3]]:
+    for row in [[], ["x", "y"], [1, 0], ["oops", 1], [2, 0], [3, 1]]:
         other.append(row)
     book.save(path)
     with pytest.raises(ValueError, match="--sheet with one of 'Sheet', 'Other'"):
         read_table(path)
     with pytest.raises(ValueError, match="row 4 has 'oops'"):
-        read_table(path, ReadOptions(sheet="2"))
+        read_table(path, ReadOptions(sheet="3"))
 
 
 def test_libsvm(write):

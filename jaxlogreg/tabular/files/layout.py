@@ -82,7 +82,8 @@ def _find_start(rows: dict[int, list[str]], options: ReadOptions) -> tuple[int, 
     like_data, like_names = numbers_and_words(rows[start])
     if not like_data and not like_names:
         below = [row for i, row in rows.items() if i > start]
-        recurs = [any(r[j : j + 1] == [c] for r in below) for j, c in enumerate(rows[start]) if c]
+        present = [(j, cell) for j, cell in enumerate(rows[start]) if cell not in missing]
+        recurs = [any(row[j : j + 1] == [cell] for row in below) for j, cell in present]
         like_data, like_names = sum(recurs), len(recurs) - sum(recurs)
     if like_data < like_names or not like_data:
         return start, True

@@ -41,8 +41,8 @@ def _read_sheet(path: Path, options: ReadOptions) -> pl.DataFrame:
         book = fastexcel.read_excel(path.read_bytes())
         names = book.sheet_names
         if options.sheet is None and len(names) > 1:
-            filled = [name for name in names if book.load_sheet(name, n_rows=1).width]
-            names = filled or names[:1]
+            # A sheet with one column holds notes, not a table to fit.
+            names = [name for name in names if book.load_sheet(name).width > 1] or names
         sheet = _choose_sheet(names, options.sheet)
         texts, numbers = (
             book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
