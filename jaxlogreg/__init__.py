@@ -1,1 +1,51 @@
-"""Logistic regression on JAX."""
+"""Logistic regression on JAX: right by default, and fast."""
+
+from jaxlogreg import analytic
+from jaxlogreg.analytic import check_gradient
+from jaxlogreg.exceptions import ConvergenceWarning, SeparationWarning
+from jaxlogreg.fitting.bootstrap import Bootstrap, bootstrap
+from jaxlogreg.fitting.groups import fit_groups
+from jaxlogreg.fitting.many import fit_many
+from jaxlogreg.fitting.single import fit, fit_formula
+from jaxlogreg.model import Model
+from jaxlogreg.models import Models
+from jaxlogreg.objective.cost import (
+    cost,
+    decide,
+    gradient,
+    hessian,
+    linear_predictor,
+    log_likelihood,
+    probability,
+)
+from jaxlogreg.objective.losses import sigmoid
+from jaxlogreg.solvers.history import History
+from jaxlogreg.solvers.solve import Solution, solve
+from jaxlogreg.solvers.status import Status
+
+__all__ = [
+    "Bootstrap",
+    "ConvergenceWarning",
+    "History",
+    "Model",
+    "Models",
+    "SeparationWarning",
+    "Solution",
+    "Status",
+    "analytic",
+    "bootstrap",
+    "check_gradient",
+    "cost",
+    "decide",
+    "fit",
+    "fit_formula",
+    "fit_groups",
+    "fit_many",
+    "gradient",
+    "hessian",
+    "linear_predictor",
+    "log_likelihood",
+    "probability",
+    "sigmoid",
+    "solve",
+]

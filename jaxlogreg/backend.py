@@ -1,0 +1,107 @@
+"""What lets one piece of code run inside a compiled program or be driven from the host.
+
+Solver code is written against `namespace(x)` and the two control-flow functions here. On traced
+values it becomes part of a program. On NumPy values it runs at once, and only the `kernel`s that
+it calls are compiled.
+
+Every array with two or more axes has the model axis first, of length 1 where models share it.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, TypeAlias, TypeVar, dataclass_transform
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+Array: TypeAlias = Any
+"""A NumPy array on the host, or a JAX array."""
+
+T = TypeVar("T")
+
+# TF32, the default on recent NVIDIA cards, has three digits.
+EXACT = jax.lax.Precision.HIGHEST
+
+
+def static(**options: Any) -> Any:
+    """Mark a field of a `pytree` as part of the compiled program, not one of its inputs."""
+    return dataclasses.field(metadata={"static": True}, **options)
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(static,))
+def pytree(cls: type[T]) -> type[T]:
+    """Make a frozen dataclass that JAX can pass in and out of programs."""
+    return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True)(cls))
+
+
+def is_traced(tree: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def namespace(tree: Any) -> ModuleType:
+    """`jax.numpy` inside a program, NumPy on the host."""
+    return jnp if is_traced(tree) else np
+
+
+def while_loop(going: Callable[[T], Array], body: Callable[[T], T], state: T) -> T:
+    if is_traced(state):
+        return jax.lax.while_loop(going, body, state)
+    while going(state):
+        state = body(state)
+    return state
+
+
+def when(needed: Array, compute: Callable[[], T], otherwise: T) -> T:
+    if is_traced(needed):
+        return jax.lax.cond(needed, compute, lambda: otherwise)
+    return compute() if needed else otherwise
+
+
+def dot(left: Array, right: Array) -> Array:
+    """One inner product per model, as a column."""
+    return (left * right).sum(-1, keepdims=True)
+
+
+def select(chosen: Array, new: T, old: T) -> T:
+    """`new` for the chosen models and `old` for the rest, leaf by leaf."""
+    xp = namespace(chosen)
+    return jax.tree.map(lambda a, b: xp.where(chosen, a, b), new, old)
+
+
+def one_model(tree: T, index: Array) -> T:
+    """The part of `tree` that belongs to one model, as a batch of one."""
+    return jax.tree.map(lambda a: a[index][None] if a.ndim > 1 and len(a) > 1 else a, tree)
+
+
+def to_host(tree: T) -> T:
+    return jax.tree.map(np.asarray, tree)
+
+
+@functools.cache
+def _compiler_options() -> dict[str, Any]:
+    # XLA's own code beats its YNN library on blocks that fit the cache, and fuses gathers.
+    options = {"xla_cpu_experimental_ynn_fusion_type": ""}
+    try:
+        jax.jit(lambda: (), compiler_options=options).lower().compile()
+    except jax.errors.JaxRuntimeError:  # an experimental option: a later XLA may not know it
+        return {}
+    return options
+
+
+def kernel(function: Callable[..., T], static_argnums: tuple[int, ...] = ()) -> Callable[..., T]:
+    """Compile `function` when the host calls it, and inline it when a program does."""
+
+    @functools.cache
+    def compiled() -> Callable[..., T]:
+        return jax.jit(
+            function, static_argnums=static_argnums, compiler_options=_compiler_options()
+        )
+
+    @functools.wraps(function)
+    def call(*args: Any) -> T:
+        return function(*args) if is_traced(args) else compiled()(*args)
+
+    return call

@@ -1,0 +1,1 @@
+"""How X is stored, and sums over blocks of its rows."""

@@ -1,0 +1,40 @@
+"""Finding columns that are linear combinations of earlier ones."""
+
+import numpy as np
+
+from jaxlogreg.objective import terms
+from jaxlogreg.objective.objective import Objective
+
+DEPENDENT_BELOW = 1e-13
+"""What is left of a column, squared, per unit of the combination that cancels it."""
+
+PANEL = 64
+
+
+def weighted_gram(objective: Objective) -> np.ndarray:
+    """ZᵀWZ for Z = [1, X − center], of a single model."""
+    options = terms.GramOptions(objective.center, np.float64)
+    return objective.rows.sum(terms.gram, options)[0, 0]
+
+
+def dependent_columns(gram: np.ndarray, free: np.ndarray) -> np.ndarray:
+    """Which free columns depend on the free ones before them, as in R.
+
+    This is Cholesky's elimination in the given order, skipping empty pivots. It carries along the
+    combination behind each pivot, because rounding in a pivot grows with that combination's size.
+    """
+    size, diagonal = len(gram), np.diag(gram)
+    scale = np.where(free & (diagonal > 0), diagonal, np.inf) ** -0.5
+    work = np.hstack([gram * scale * scale[:, None], np.eye(size)])
+    dependent = np.zeros(size, bool)
+    for start in range(0, size, PANEL):
+        stop = min(start + PANEL, size)
+        panel = work[start:stop, start : size + stop]
+        for index, row in enumerate(panel):
+            pivot, combination = row[index], row[size - start :]
+            dependent[start + index] = not pivot > DEPENDENT_BELOW * (combination @ combination)
+            row *= 0 if dependent[start + index] else pivot**-0.5
+            panel[index + 1 :] -= np.outer(row[index + 1 : stop - start], row)
+        below = panel[:, stop - start : size - start]
+        work[stop:, stop : size + stop] -= below.T @ panel[:, stop - start :]
+    return dependent & free

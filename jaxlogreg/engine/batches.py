@@ -1,0 +1,120 @@
+"""Many models, fitted in groups of bounded size on every core."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from jaxlogreg.engine import layout
+from jaxlogreg.engine.optimise import is_compiled, optimise
+from jaxlogreg.engine.problem import Options, Problem
+from jaxlogreg.engine.resolve import Result, settle
+from jaxlogreg.engine.threads import double_precision, in_threads, n_cores
+from jaxlogreg.solvers import choice
+
+T = TypeVar("T")
+
+GROUP_ELEMENTS = 2**17
+"""A group of stacked models with this many numbers stays near a core's cache."""
+GROUP_PARAMETERS = 2**20
+GROUP_HESSIAN_ENTRIES = 2**22
+GROUP_LABELS = 2**24
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Models with `sizes` rows each. `problem(indices)` builds those that are about to be fitted."""
+
+    sizes: np.ndarray
+    problem: Callable[[np.ndarray], Problem]
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Batch":
+        return cls(np.broadcast_to(problem.n_rows, problem.n_models), problem.models)
+
+
+def solve_problem(problem: Problem, options: Options, start: np.ndarray | None = None) -> Result:
+    """Everything there is to say about each of the problem's models."""
+    if problem.n_models > 1:
+        return solve_batch(Batch.of(problem), options, start)
+    check_width(problem)
+    with double_precision():
+        result = Result.of(optimise(problem, options, start), problem.loss.n_outputs)
+        settle(problem, options, result, start)
+    return result
+
+
+def solve_batch(batch: Batch, options: Options, start: np.ndarray | None = None) -> Result:
+    """`start` is (M, P) or (1, P)."""
+
+    def start_of(members: np.ndarray) -> np.ndarray | None:
+        return start if start is None or len(start) == 1 else start[members]
+
+    def fit_group(problem: Problem, members: np.ndarray) -> Result:
+        check_width(problem)
+        return Result.of(optimise(problem, options, start_of(members)), problem.loss.n_outputs)
+
+    result: Result | None = None
+    for members, found in map_groups(batch, fit_group):
+        result = result or found[np.zeros(len(batch.sizes), int)]
+        result[members] = found
+    assert result is not None
+    with double_precision():
+        for index in result.unsettled():
+            own = np.array([index])
+            found = result[own]
+            settle(batch.problem(own), options, found, start_of(own))
+            result[own] = found
+    return result
+
+
+def map_groups(
+    batch: Batch, work: Callable[[Problem, np.ndarray], T]
+) -> Iterator[tuple[np.ndarray, T]]:
+    """Call `work(problem, members)` on groups of equal size, so that one program serves all.
+
+    Models of like row counts go together. The last group is filled up with repeats.
+    """
+    from tqdm import tqdm
+
+    n_models = len(batch.sizes)
+    order = np.argsort(batch.sizes, kind="stable")
+    size = _group_size(batch.problem(order[[n_models // 2]]), n_models)
+    groups = np.pad(order, (0, -n_models % size), mode="edge").reshape(-1, size)
+
+    def run(members: np.ndarray) -> tuple[np.ndarray, T]:
+        with double_precision():
+            return members, work(batch.problem(members), members)
+
+    # A large group uses every core itself.
+    in_parallel = len(groups) > 1 and is_compiled(batch.problem(groups[-1]))
+    with tqdm(total=n_models, unit="model", delay=2, leave=False, disable=None) as progress:
+        for done in in_threads(run, list(groups)) if in_parallel else map(run, groups):
+            progress.update(min(size, n_models - progress.n))
+            yield done
+
+
+def _group_size(typical: Problem, n_models: int) -> int:
+    shape = typical.shape
+    per_row = shape.n_outputs * (shape.row_entries + 1)
+    hessian = shape.n_parameters**2 if typical.may_diverge.any() else 1
+    most = min(GROUP_PARAMETERS / shape.n_parameters, GROUP_HESSIAN_ENTRIES / hessian, 256)
+    if typical.is_stacked:
+        most = min(most, GROUP_ELEMENTS / (shape.n_rows * per_row))
+    elif shape.n_rows * per_row <= layout.SMALL_ELEMENTS / 4 and n_models >= 16 * n_cores():
+        most = min(most, 16)
+    elif typical.events is None:
+        most = min(most, GROUP_LABELS / shape.n_rows)
+    n_groups = math.ceil(n_models / max(int(most), 1))
+    return math.ceil(n_models / n_groups) if n_groups < 8 else max(int(most), 1)
+
+
+def check_width(problem: Problem) -> None:
+    n_parameters = problem.loss.n_outputs * (1 + problem.n_columns)
+    if n_parameters > choice.MAX_DENSE_PARAMETERS and not problem.alpha.all():
+        raise ValueError(
+            f"Without a penalty, {n_parameters:,} parameters are too many to check for dependent "
+            f"columns and separation; the limit is {choice.MAX_DENSE_PARAMETERS:,}. Set alpha > 0."
+        )

@@ -1,0 +1,98 @@
+"""The two ways to run the solver loop: as one program, or from the host over threads.
+
+A `start` is (M, P), and NaN asks for the default.
+"""
+
+from dataclasses import replace
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxlogreg.backend import Array, kernel, to_host
+from jaxlogreg.design.rows import Rows
+from jaxlogreg.engine import layout, sampling
+from jaxlogreg.engine.problem import Problem
+from jaxlogreg.engine.threads import ThreadedRows
+from jaxlogreg.objective.objective import NullModel, Objective, prepare
+from jaxlogreg.objective.terms import Likelihood
+from jaxlogreg.solvers.loop import Method, Outcome, minimise
+from jaxlogreg.solvers.start import default_start
+from jaxlogreg.solvers.stopping import Limits
+
+
+@kernel
+def _whole_fit(
+    rows: Rows,
+    likelihood: Likelihood,
+    ridge: Array,
+    free: Array,
+    center: Array,
+    start: Array,
+    method: Method,
+    limits: Limits,
+) -> Outcome:
+    objective, null = prepare(rows, likelihood, ridge, free, center)
+    start = jnp.where(jnp.isnan(start), default_start(null, method.rule), start)
+    return minimise(objective, null, start, method, limits)
+
+
+class CompiledDriver:
+    """Copies the rows, and runs the whole loop in one call."""
+
+    has_sample = False
+
+    def __init__(self, problem: Problem) -> None:
+        self._arguments = (
+            layout.copied_piece(problem),
+            problem.likelihood,
+            problem.ridge,
+            problem.free,
+            layout.center_of(problem),
+        )
+
+    def objective(self) -> tuple[Objective, NullModel]:
+        piece, *rest = self._arguments
+        return prepare(ThreadedRows([piece]), *rest)
+
+    def run(self, start: np.ndarray, method: Method, limits: Limits, rows: str) -> Outcome:
+        return to_host(_whole_fit(*self._arguments, start, method, limits))
+
+
+class HostDriver:
+    """Runs the loop in Python, over rows whose sums the host collects."""
+
+    def __init__(self, objective: Objective, null: NullModel) -> None:
+        self._objective, self._null = objective, null
+        self.has_sample = objective.sample is not None
+
+    @classmethod
+    def over_threads(cls, problem: Problem, *, sampled: bool = False) -> "HostDriver":
+        pieces, center = layout.shared_pieces(problem), layout.center_of(problem)
+        objective, null = prepare(
+            ThreadedRows(pieces), problem.likelihood, problem.ridge, problem.free, center
+        )
+        sample = sampling.sample_pieces(problem, pieces, center) if sampled else None
+        return cls(replace(objective, sample=sample and ThreadedRows(sample)), null)
+
+    def objective(self) -> tuple[Objective, NullModel]:
+        """The objective over all rows, whose sums come back as NumPy arrays."""
+        return replace(self._objective, sample=None), self._null
+
+    def run(self, start: np.ndarray, method: Method, limits: Limits, rows: str) -> Outcome:
+        """`rows` is "all", "sample", or "mixed" for the sample's curvature and all gradients."""
+        objective = self._objective
+        if rows == "sample":
+            objective = replace(objective, rows=objective.curvature_rows)
+        elif rows == "all":
+            objective = replace(objective, sample=None)
+        start = np.where(np.isnan(start), default_start(self._null, method.rule), start)
+        return minimise(objective, self._null, start, method, limits)
+
+
+Driver = CompiledDriver | HostDriver
+
+
+def objective_over_rows(problem: Problem) -> tuple[Objective, NullModel]:
+    """The problem's objective for use on the host, under `double_precision`."""
+    is_small = problem.n_rows * (problem.shape.row_entries + 1) <= layout.SMALL_ELEMENTS
+    return (CompiledDriver(problem) if is_small else HostDriver.over_threads(problem)).objective()

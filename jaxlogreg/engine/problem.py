@@ -1,0 +1,151 @@
+"""A checked problem on the host, and the options for solving it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from jaxlogreg.objective.losses import Loss
+from jaxlogreg.objective.terms import Likelihood
+from jaxlogreg.solvers.choice import Shape
+
+
+@dataclass(frozen=True)
+class Problem:
+    """M models to fit. A leading axis of length 1 is shared by all of them.
+
+    X          (n, d), as an array or in CSR form; or a stack (M, n, d)
+    y          (M, n): the share of events, or class indices
+    alpha      (M, 1): always of full length
+    free       (M, 1 + d): which of the intercept and the columns are fitted; the rest stay at 0
+    weights    (M, n)
+    offset     (M, K, n)
+    events     (M, 1): for one-vs-all, the class index that each model takes as its event
+    factor     (1, d): multiplies each column's penalty
+    unit       (M, d): the penalty applies to unit·coef
+    lower, upper   (1, d): bounds on the coefficients; both are given, or neither
+    """
+
+    X: Any
+    y: np.ndarray
+    loss: Loss
+    alpha: np.ndarray
+    free: np.ndarray
+    weights: np.ndarray | None = None
+    offset: np.ndarray | None = None
+    events: np.ndarray | None = None
+    l1_ratio: float = 0.0
+    factor: np.ndarray | None = None
+    unit: np.ndarray | None = None
+    lower: np.ndarray | None = None
+    upper: np.ndarray | None = None
+
+    @property
+    def n_models(self) -> int:
+        return len(self.alpha)
+
+    @property
+    def n_rows(self) -> int:
+        return self.X.shape[-2]
+
+    @property
+    def n_columns(self) -> int:
+        return self.X.shape[-1]
+
+    @property
+    def is_stacked(self) -> bool:
+        return self.X.ndim == 3
+
+    @property
+    def shape(self) -> Shape:
+        n_rows, n_columns = self.X.shape[-2:]
+        entries = n_columns if isinstance(self.X, np.ndarray) else self.X.nnz / n_rows
+        n_sharing = 1 if self.is_stacked else self.n_models
+        return Shape(n_rows, n_columns, entries, self.loss.n_outputs, n_sharing)
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return Likelihood(self.loss, self.events)
+
+    @property
+    def ridge(self) -> np.ndarray:
+        """The L2 strength on each parameter: (M, P)."""
+        return self._strength(1 - self.l1_ratio, power=2)
+
+    @property
+    def lasso(self) -> np.ndarray:
+        """The L1 strength on each parameter: (M, P)."""
+        return self._strength(self.l1_ratio, power=1)
+
+    def _strength(self, share: float, power: int) -> np.ndarray:
+        by_column = share * self.alpha
+        if self.factor is not None:
+            by_column = by_column * self.factor
+        if self.unit is not None:
+            by_column = by_column * self.unit**power
+        strength = np.zeros((self.n_models, self.loss.n_outputs, 1 + self.n_columns))
+        strength[..., 1:] = by_column[:, None]
+        return strength.reshape(self.n_models, -1)
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether there is neither an L1 penalty nor a bound."""
+        return self.lower is None and not (self.l1_ratio and self.alpha.any())
+
+    @property
+    def may_diverge(self) -> np.ndarray:
+        """(M, 1): whether nothing but the data keeps some coefficient finite."""
+        return (self.alpha == 0) | (self.factor is not None and not self.factor.all())
+
+    def models(self, index: Any) -> "Problem":
+        """The models picked by a slice or an array of indices."""
+
+        def pick(values: Any) -> Any:
+            return values if values is None or len(values) == 1 else values[index]
+
+        return replace(
+            self,
+            X=pick(self.X) if self.is_stacked else self.X,
+            y=pick(self.y),
+            alpha=self.alpha[index],
+            free=pick(self.free),
+            weights=pick(self.weights),
+            offset=pick(self.offset),
+            events=pick(self.events),
+            unit=pick(self.unit),
+        )
+
+    def single(self, index: int) -> "Problem":
+        """One model as an ordinary problem: X is (n, d) and y holds its own labels."""
+        one = self.models(slice(index, index + 1))
+        return replace(
+            one,
+            X=one.X[0] if one.is_stacked else one.X,
+            y=one.y if one.events is None else one.y == one.events,
+            events=None,
+        )
+
+    def rows(self, index: Any) -> "Problem":
+        """The rows picked by a slice or an array of indices."""
+
+        def pick(values: Any) -> Any:
+            return None if values is None else values[..., index]
+
+        return replace(
+            self,
+            X=self.X[:, index] if self.is_stacked else self.X[index],
+            y=pick(self.y),
+            weights=pick(self.weights),
+            offset=pick(self.offset),
+        )
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to solve. None stands for a default that depends on the problem."""
+
+    solver: Any = "auto"
+    max_iter: int | None = None
+    tol: float | None = None
+    learning_rate: float | None = None
+    keep_iterates: bool = False

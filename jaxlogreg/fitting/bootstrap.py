@@ -1,0 +1,144 @@
+"""The bootstrap: resamples are row weights over one X."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxlogreg.fitting.many import fit_members
+from jaxlogreg.fitting.single import fit_dataset
+from jaxlogreg.inputs.dataset import Dataset, read_arrays, read_formula
+from jaxlogreg.inputs.member_labels import MemberLabels
+from jaxlogreg.inputs.members import Members
+from jaxlogreg.inputs.settings import Settings
+from jaxlogreg.model import INTERCEPT, Model
+from jaxlogreg.models import Models
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class _Resamples:
+    """The weights of each resample, drawn anew from its own seed whenever they are needed."""
+
+    n_resamples: int
+    n_rows: int
+    seed: int
+    frequencies: np.ndarray | None
+    sampling_weights: np.ndarray | None
+
+    def __len__(self) -> int:
+        return self.n_resamples
+
+    def counts(self, index: int) -> np.ndarray:
+        generator = np.random.default_rng([self.seed, range(len(self))[index]])
+        if self.frequencies is None:
+            draws = generator.integers(self.n_rows, size=self.n_rows)
+            return np.bincount(draws, minlength=self.n_rows)
+        total = self.frequencies.sum()
+        return generator.multinomial(int(total), self.frequencies / total)
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        if isinstance(index, Integral):
+            counts = self.counts(int(index))
+            return counts * (1.0 if self.sampling_weights is None else self.sampling_weights)
+        return np.stack([self[own] for own in np.arange(len(self))[index]])
+
+
+@dataclass(frozen=True)
+class Bootstrap:
+    """`model` is the fit to the data as it is, and `models` are the fits to its resamples."""
+
+    model: Model
+    models: Models
+    _resamples: _Resamples
+
+    def counts(self, index: int) -> np.ndarray:
+        """How often each row was drawn for one resample."""
+        return self._resamples.counts(index)
+
+    def table(self, level: float = 0.95) -> "pd.DataFrame":
+        """Estimates with the resamples' standard deviations and percentile intervals.
+
+        An infinite estimate counts as infinite, so separated resamples widen the interval. Those
+        in which a term has no estimate are left out, and `n_resamples` says how many remain.
+        """
+        import pandas as pd
+
+        if not 0 < level < 1:
+            raise ValueError(f"level must be between 0 and 1, not {level!r}")
+        estimates = self.model.result.estimates().ravel()
+        draws = self.models.result.estimates().reshape(len(self.models), -1)
+        counts = np.count_nonzero(~np.isnan(draws), axis=0)
+        ordered, tail = np.sort(draws, axis=0), (1 - level) / 2
+        with np.errstate(invalid="ignore", divide="ignore"):
+            mean = np.nansum(draws, 0) / counts
+            variance = np.nansum((draws - mean) ** 2, 0) / np.where(counts > 1, counts - 1, np.nan)
+            table = pd.DataFrame(
+                {
+                    "term": np.resize([INTERCEPT, *self.model.feature_names], len(estimates)),
+                    "estimate": estimates,
+                    "std_error": np.where(np.isinf(draws).any(0), np.inf, np.sqrt(variance)),
+                    "conf_low": _percentile(ordered, counts, tail),
+                    "conf_high": _percentile(ordered, counts, 1 - tail),
+                    "n_resamples": counts,
+                }
+            )
+        width = 1 + self.model.schema.n_columns
+        if not self.model.is_binary:
+            table.insert(0, "class", self.model.classes.repeat(width))
+        is_shown = (table.index % width > 0) | self.model.settings.fit_intercept
+        return table[is_shown].reset_index(drop=True)
+
+
+def _percentile(ordered: np.ndarray, counts: np.ndarray, share: float) -> np.ndarray:
+    """As `np.nanquantile`, which gives NaN next to an infinite value."""
+    position, columns = share * np.maximum(counts - 1, 0), np.arange(ordered.shape[1])
+    below = ordered[np.floor(position).astype(int), columns]
+    above = ordered[np.ceil(position).astype(int), columns]
+    between = below + (above - below) * (position % 1)
+    return np.where(np.isinf(below), below, np.where(np.isinf(above), above, between))
+
+
+def bootstrap(
+    X: Any,
+    y: Any,
+    *,
+    resamples: int = 1000,
+    seed: int = 0,
+    weights: Any = None,
+    offset: Any = None,
+    trials: Any = None,
+    **options: Any,
+) -> Bootstrap:
+    """Refit on rows drawn with replacement. `X` and `y` may also be a formula and a data frame.
+
+    Frequency weights are resampled as the rows that they stand for. The options are those of `fit`.
+    """
+    if not isinstance(resamples, Integral) or resamples < 2:
+        raise ValueError(f"resamples must be a whole number, at least 2, not {resamples!r}")
+    if not isinstance(seed, Integral) or seed < 0:
+        raise ValueError(f"seed must be a whole number, zero or more, not {seed!r}")
+    settings = Settings.from_keywords(options)
+    per_row = {"weights": weights, "offset": offset, "trials": trials}
+    if isinstance(X, str):
+        data, settings = read_formula(X, y, settings, per_row)
+    else:
+        data = read_arrays(X, y, settings, **per_row)
+    model = fit_dataset(data, settings)
+    counts_rows = data.weight_kind(settings) == "frequency"
+    frequencies, sampling = (data.weights, None) if counts_rows else (None, data.weights)
+    drawn = _Resamples(resamples, data.X.shape[0], seed, frequencies, sampling)
+    start = model.theta if model.converged else None
+    return Bootstrap(model, fit_members(_members(data, drawn, settings), settings, start), drawn)
+
+
+def _members(data: Dataset, weights: _Resamples, settings: Settings) -> Members:
+    if data.offset is not None and data.offset.ndim > 1:
+        raise ValueError("In a batch, offset applies only to two classes")
+    labels = MemberLabels(data.labels.y[None], data.labels.classes[None], data.labels.event)
+    offset, trials = (None if a is None else a[None] for a in (data.offset, data.trials))
+    alpha = np.full(len(weights), float(settings.alpha))
+    return Members(data.X, labels, data.schema, alpha, weights, offset, trials)

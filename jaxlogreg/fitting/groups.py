@@ -1,0 +1,94 @@
+"""One model for each group of a data frame."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxlogreg.fitting.many import fit_members
+from jaxlogreg.inputs.dataset import Dataset, read_arrays, read_formula
+from jaxlogreg.inputs.member_labels import MemberLabels
+from jaxlogreg.inputs.members import Members
+from jaxlogreg.inputs.settings import Settings
+from jaxlogreg.models import Models
+
+
+def fit_groups(
+    data: Any,
+    formula: str | None = None,
+    *,
+    by: str | Sequence[str],
+    target: str | None = None,
+    features: Sequence[str] | None = None,
+    weights: str | None = None,
+    offset: str | None = None,
+    trials: str | None = None,
+    start: Any = None,
+    **options: Any,
+) -> Models:
+    """Fit `formula`, or `target` on `features`, within each group of the columns `by`.
+
+    By default the features are all the other columns. Levels and transforms are learned from all
+    rows, so every model has the same terms. `names` holds the groups' keys, in sorted order.
+    """
+    import narwhals as nw
+
+    if (formula is None) == (target is None):
+        raise ValueError("Give either a formula or target=")
+    settings, frame = Settings.from_keywords(options), nw.from_native(data, eager_only=True)
+    keys = [by] if isinstance(by, str) else list(by)
+    columns = {"weights": weights, "offset": offset, "trials": trials}
+    named = [*keys, *filter(None, [target, *columns.values()])]
+    for name in [*named, *(features or ())]:
+        if name not in frame.columns:
+            raise ValueError(f"The data has no column {name!r}")
+    if formula is not None:
+        others = frame.drop(keys).to_native()
+        dataset, settings = read_formula(formula, others, settings, columns)
+    else:
+        X = frame.drop(named) if features is None else frame.select(list(features))
+        per_row = {role: name and frame[name].to_native() for role, name in columns.items()}
+        dataset = read_arrays(X.to_native(), frame[str(target)].to_native(), settings, **per_row)
+    group_of_row, names = _groups([frame[key] for key in keys], dataset.kept)
+    members = _split(dataset, group_of_row, np.broadcast_to(settings.alpha, len(names)))
+    return fit_members(members, settings, start, names)
+
+
+def _groups(keys: list[Any], kept: np.ndarray | None) -> tuple[np.ndarray, list[Any]]:
+    import pandas as pd
+
+    codes, levels = [], []
+    for key in keys:
+        values = key.to_numpy()
+        own_codes, own_levels = pd.factorize(values if kept is None else values[kept], sort=True)
+        if own_codes.min() < 0:
+            raise ValueError(f"Column {key.name!r} has a missing value, so a row has no group")
+        codes.append(own_codes)
+        levels.append(own_levels)
+    if len(keys) == 1:
+        return codes[0], levels[0].tolist()
+    sizes = [len(own) for own in levels]
+    group_of_row, used = pd.factorize(np.ravel_multi_index(codes, sizes), sort=True)
+    parts = [
+        own[at].tolist() for own, at in zip(levels, np.unravel_index(used, sizes), strict=True)
+    ]
+    return group_of_row, list(zip(*parts, strict=True))
+
+
+def _split(data: Dataset, group_of_row: np.ndarray, alpha: np.ndarray) -> Members:
+    if data.offset is not None and data.offset.ndim > 1:
+        raise ValueError("In a batch, offset applies only to two classes")
+    is_sorted = bool((group_of_row[1:] >= group_of_row[:-1]).all())
+    order = slice(None) if is_sorted else np.argsort(group_of_row, kind="stable")
+    counts = np.bincount(group_of_row)
+    edges = list(zip((counts.cumsum() - counts).tolist(), counts.cumsum().tolist(), strict=True))
+
+    def split(values: Any) -> Any:
+        if values is None:
+            return None
+        values = values[order]
+        return [values[start:stop] for start, stop in edges]
+
+    labels = MemberLabels(split(data.labels.y), data.labels.classes[None], data.labels.event)
+    per_row = map(split, (data.weights, data.offset, data.trials))
+    return Members(split(data.X), labels, data.schema, alpha.astype(np.float64), *per_row)

@@ -1,0 +1,80 @@
+"""Fitting many models in one call."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxlogreg.engine.batches import solve_batch
+from jaxlogreg.engine.resolve import Result
+from jaxlogreg.fitting import reporting
+from jaxlogreg.fitting.single import read_start
+from jaxlogreg.inputs.members import Members, read_members
+from jaxlogreg.inputs.settings import Settings
+from jaxlogreg.models import Models
+from jaxlogreg.tabular.frames import is_frame
+
+
+def fit_many(
+    X: Any,
+    Y: Any,
+    *,
+    weights: Any = None,
+    offset: Any = None,
+    trials: Any = None,
+    start: Any = None,
+    model_axis: int | None = None,
+    **options: Any,
+) -> Models:
+    """Fit k models at once. The model index comes first, and the options are those of `fit`.
+
+    `X` is (n, d) and shared, (k, n, d), or a list of matrices with different row counts. `Y`,
+    `weights`, `offset` and `trials` are (n,), (k, n) or such a list; a data frame `Y` holds one
+    model in each column. `alpha` is a number or (k,). `model_axis=1` reads (n, k) arrays.
+
+    A model whose data is bad is flagged in `status`, and one warning sums up all such trouble.
+
+    >>> X = [[0], [0], [1], [1], [1]]
+    >>> np.exp(fit_many(X, [[0, 1, 0, 1, 1], [0, 1, 0, 0, 1]]).coef).round(3)
+    array([[2. ],
+           [0.5]])
+    """
+    settings = Settings.from_keywords(options)
+    per_row = {"weights": weights, "offset": offset, "trials": trials}
+    members = read_members(X, Y, settings, per_row, model_axis)
+    names = list(getattr(Y, "column_names", Y.columns)) if is_frame(Y) else None
+    return fit_members(members, settings, start, names)
+
+
+def fit_members(
+    members: Members, settings: Settings, start: Any = None, names: list[Any] | None = None
+) -> Models:
+    n_models, n_classes = len(members), members.labels.classes.shape[1]
+    batch = members.batch(settings)
+    theta = read_start(start, batch.problem(np.array([0])), n_models)
+    if n_classes > 2 and settings.multiclass == "ovr":
+        starts = None if theta is None else theta.reshape(len(theta), n_classes, -1)
+        result = Result.interleave(
+            [
+                solve_batch(
+                    members.batch(settings, event),
+                    settings,
+                    None if starts is None else starts[:, event],
+                )
+                for event in range(n_classes)
+            ]
+        )
+    else:
+        result = solve_batch(batch, settings, theta)
+    classes = np.broadcast_to(members.labels.classes, (n_models, n_classes))
+    models = Models(
+        result,
+        members.alpha,
+        classes,
+        members.labels.event,
+        members.schema,
+        settings,
+        members,
+        names,
+    )
+    reporting.warn_about_batch(models.status_codes)
+    return models

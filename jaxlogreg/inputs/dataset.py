@@ -1,0 +1,160 @@
+"""One model's checked training data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from jaxlogreg.engine.problem import Problem
+from jaxlogreg.inputs import arrays
+from jaxlogreg.inputs.labels import Labels, encode_counts, encode_labels
+from jaxlogreg.inputs.penalty import with_penalty
+from jaxlogreg.inputs.schema import Schema
+from jaxlogreg.inputs.settings import Settings
+from jaxlogreg.objective.losses import Logistic, Softmax
+from jaxlogreg.tabular.frames import encode_frame, is_frame
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """X is the caller's own array where it can be. `weights` include any class weights.
+
+    X has not been searched for NaN: a fit meets any that there is in its first pass.
+    `kept` lists the rows of the caller's frame that are here, if `n_dropped` were left out.
+    """
+
+    X: Any
+    labels: Labels
+    schema: Schema
+    weights: np.ndarray | None = None
+    offset: np.ndarray | None = None
+    trials: np.ndarray | None = None
+    kept: np.ndarray | None = None
+    n_dropped: int = 0
+
+    def weight_kind(self, settings: Settings) -> str | None:
+        """Whether the weights count rows ("frequency") or not ("sampling"); None without any."""
+        if self.weights is None:
+            return None
+        if settings.class_weight is not None:
+            return "sampling"
+        return settings.weight_kind or ("sampling" if (self.weights % 1).any() else "frequency")
+
+    def problem(self, settings: Settings) -> Problem:
+        """One model, or for one-vs-all a model for each class."""
+        n_classes = len(self.labels.classes)
+        is_ovr = n_classes > 2 and settings.multiclass == "ovr"
+        weights = self.weights
+        if self.trials is not None:
+            weights = self.trials if weights is None else weights * self.trials
+        offset = None if self.offset is None else np.atleast_2d(self.offset.T)[None]
+        free = np.ones((1, 1 + self.X.shape[1]), bool)
+        free[0, 0] = settings.fit_intercept
+        problem = Problem(
+            X=self.X,
+            y=self.labels.y[None],
+            loss=Logistic() if n_classes == 2 or is_ovr else Softmax(n_classes),
+            alpha=np.full((n_classes if is_ovr else 1, 1), float(settings.alpha)),
+            free=free,
+            weights=None if weights is None else weights[None],
+            offset=offset.swapaxes(0, 1) if is_ovr and offset is not None else offset,
+            events=np.arange(n_classes)[:, None] if is_ovr else None,
+        )
+        return with_penalty(problem, settings)
+
+
+def read_features(X: Any, settings: Settings) -> tuple[Any, Schema]:
+    encoder = None
+    if is_frame(X):
+        encoder, X = encode_frame(X, intercept=settings.fit_intercept)
+    X = arrays.as_matrix(X)
+    if X.shape[0] == 0:
+        raise ValueError("X has no rows")
+    if X.shape[1] == 0 and not settings.fit_intercept:
+        raise ValueError("X has no columns and fit_intercept is False, so there is nothing to fit")
+    return X, Schema(X.shape[1], encoder)
+
+
+def read_arrays(
+    X: Any, y: Any, settings: Settings, weights: Any = None, offset: Any = None, trials: Any = None
+) -> Dataset:
+    X, schema = read_features(X, settings)
+    if offset is not None:
+        schema = replace(schema, has_offset=True)
+    y, level_order = arrays.as_column(y, "y", X.shape[0])
+    return _assemble(X, y, level_order, schema, settings, weights, offset, trials)
+
+
+def read_formula(
+    formula: str,
+    data: Any,
+    settings: Settings,
+    columns: Mapping[str, Any],
+    context: Mapping[str, Any] | None = None,
+) -> tuple[Dataset, Settings]:
+    """`columns` holds the weights, offset and trials. The formula decides on the intercept."""
+    from jaxlogreg.tabular.formulas import encode_formula
+
+    if not settings.fit_intercept:
+        formula += " - 1"
+    encoded = encode_formula(formula, data, columns=columns, context=context)
+    schema = Schema(
+        encoded.X.shape[1],
+        encoded.encoder,
+        has_offset=columns.get("offset") is not None,
+        formula=formula,
+        target=encoded.target,
+        columns={role: name for role, name in columns.items() if isinstance(name, str)},
+    )
+    settings = replace(settings, fit_intercept=encoded.intercept)
+    X, _ = read_features(encoded.X, settings)
+    dataset = _assemble(X, encoded.y, encoded.level_order, schema, settings, **encoded.columns)
+    return replace(dataset, kept=encoded.kept, n_dropped=encoded.n_dropped), settings
+
+
+def _assemble(
+    X: Any,
+    y: np.ndarray,
+    level_order: tuple[Any, ...] | None,
+    schema: Schema,
+    settings: Settings,
+    weights: Any = None,
+    offset: Any = None,
+    trials: Any = None,
+) -> Dataset:
+    n_rows = X.shape[0]
+    weights = arrays.as_amounts(weights, "weights", n_rows)
+    trials = arrays.as_amounts(trials, "trials", n_rows)
+    if settings.weight_kind == "frequency" and weights is not None and (weights % 1).any():
+        raise ValueError("weight_kind='frequency' needs whole numbers as weights")
+    if trials is None:
+        labels = encode_labels(y, level_order, settings.event, weights)
+    else:
+        labels = encode_counts(y, trials, settings.event)
+    if settings.class_weight is not None:
+        if trials is not None:
+            raise ValueError("class_weight does not apply with trials")
+        weights = _with_class_weights(weights, labels, settings.class_weight)
+    n_classes = len(labels.classes)
+    offset = arrays.as_offset(offset, n_rows, 1 if n_classes == 2 else n_classes)
+    if offset is not None:
+        arrays.require_finite(offset, "offset")
+    return Dataset(X, labels, schema, weights, offset, trials)
+
+
+def _with_class_weights(weights: np.ndarray | None, labels: Labels, wanted: Any) -> np.ndarray:
+    classes = labels.classes.tolist()
+    index = (~labels.y if labels.event == 0 else labels.y).astype(np.intp)
+    if isinstance(wanted, Mapping):
+        for label in wanted.keys() - set(classes):
+            raise ValueError(f"class_weight names {label!r}, but the classes are {classes}")
+        factors = arrays.as_numbers([wanted.get(label, 1) for label in classes], "class_weight")
+        if not (np.isfinite(factors) & (factors > 0)).all():
+            raise ValueError(f"class_weight must hold positive numbers, not {wanted}")
+    elif isinstance(wanted, str) and wanted == "balanced":
+        totals = np.bincount(index, weights, len(classes))
+        factors = totals.mean() / totals
+    else:
+        raise ValueError(f"class_weight must be 'balanced' or a dict by label, not {wanted!r}")
+    return factors[index] * (1.0 if weights is None else weights)

@@ -1,0 +1,123 @@
+"""From any labels to class indices."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxlogreg.inputs.arrays import as_numbers, require_finite
+
+MAX_CLASSES = 10_000
+
+
+@dataclass(frozen=True)
+class Labels:
+    """`y` is the share of events in each row for two classes, and the class index for more.
+
+    `event` is the index of the event in `classes`, or None beyond two classes.
+    """
+
+    y: np.ndarray
+    classes: np.ndarray
+    event: int | None
+
+
+def encode_labels(
+    values: np.ndarray,
+    level_order: tuple[Any, ...] | None = None,
+    event: Any = None,
+    weights: np.ndarray | None = None,
+) -> Labels:
+    """Rows of weight zero count as absent, so a label that only they hold is no class."""
+    if values.dtype == object:
+        values = _narrowed(values)
+    if values.dtype.kind == "f":
+        require_finite(values, "y")
+    elif values.dtype.kind == "c":
+        raise TypeError("y holds complex numbers, which cannot be labels")
+    counted = values if weights is None or weights.all() else values[weights > 0]
+    classes = _distinct(counted)
+    _check_classes(classes, values)
+    order = np.arange(len(classes))
+    if level_order is not None:
+        rank = {level: position for position, level in enumerate(level_order)}
+        order = np.argsort([rank[label] for label in classes.tolist()])
+    if len(classes) == 2:
+        position = event_position(classes[order], event)
+        return Labels(values == classes[order[position]], classes[order], position)
+    if event is not None:
+        raise ValueError(f"event applies to two classes, but y has {len(classes)}")
+    found = np.searchsorted(classes, values).clip(max=len(classes) - 1)
+    return Labels(np.argsort(order).astype(np.int32)[found], classes[order], None)
+
+
+def encode_counts(successes: np.ndarray, trials: np.ndarray, event: Any = None) -> Labels:
+    successes = as_numbers(successes, "y").astype(np.float64)
+    require_finite(successes, "y")
+    if event is not None:
+        raise ValueError("event does not apply with trials: y counts the events")
+    if (outside := (successes < 0) | (successes > trials)).any():
+        row = int(outside.argmax())
+        raise ValueError(
+            f"y must count successes between 0 and trials, but row {row} has "
+            f"{successes[row]:g} out of {trials[row]:g}"
+        )
+    for name, counts in {"y": successes, "trials": trials}.items():
+        if (is_fraction := abs(counts - counts.round()) > 1e-6).any():
+            row = int(is_fraction.argmax())
+            raise ValueError(
+                f"With trials, {name} must hold whole counts, but row {row} has {counts[row]:g}"
+            )
+    shares = np.divide(successes, trials, out=np.zeros_like(trials), where=trials > 0)
+    return Labels(shares, np.array([0, 1]), 1)
+
+
+def event_position(classes: np.ndarray, event: Any) -> int:
+    if event is None:
+        return 1
+    if event not in classes.tolist():
+        raise ValueError(f"event is {event!r}, but the classes are {classes.tolist()}")
+    return classes.tolist().index(event)
+
+
+def _narrowed(values: np.ndarray) -> np.ndarray:
+    """Python objects as numbers where they all are, after a look for missing ones."""
+    distinct = set(values.tolist())
+    if all(isinstance(label, str) for label in distinct):
+        return values
+    missing = {label for label in distinct if label is None or (label != label) is not False}
+    missing = {label for label in missing if not isinstance(label, np.generic) or label != label}
+    if missing:
+        row = next(row for row, label in enumerate(values) if label in missing)
+        raise ValueError(f"y has a missing value in row {row}")
+    if any(isinstance(label, str) for label in distinct):
+        raise TypeError("y mixes text with other labels, so its classes cannot be sorted")
+    return np.array(values.tolist())
+
+
+def _distinct(values: np.ndarray) -> np.ndarray:
+    if values.dtype == object:
+        return np.array(sorted(set(values.tolist())), dtype=object)
+    if values.dtype.kind in "biuf":
+        # Two classes need no sort.
+        low, high = values.min(), values.max()
+        if np.count_nonzero(values == low) + np.count_nonzero(values == high) == len(values):
+            return np.array([low, high])
+    return np.unique(values)
+
+
+def _check_classes(classes: np.ndarray, values: np.ndarray) -> None:
+    if classes.dtype.kind == "f" and (classes != np.floor(classes)).any():
+        row = int((values != np.floor(values)).argmax())
+        raise ValueError(
+            f"y looks continuous: row {row} holds {values[row]:g}. Logistic regression needs class "
+            "labels. For proportions, pass the counts of successes as y, with trials=."
+        )
+    if len(classes) == 1:
+        raise ValueError(f"y has only one class: every label is {classes.tolist()[0]!r}")
+    if len(classes) > min(max(30, len(values) / 2), MAX_CLASSES):
+        raise ValueError(
+            f"y has {len(classes):,} different values in {len(values):,} rows, so it looks "
+            f"continuous or like an id. The limit is {MAX_CLASSES:,} classes, with two rows to a "
+            "class on average."
+        )

@@ -1,0 +1,204 @@
+"""Reading the data of a batch. Bad shapes raise; bad values only flag the model that has them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from jaxlogreg.engine.batches import Batch
+from jaxlogreg.engine.problem import Problem
+from jaxlogreg.inputs.arrays import as_matrix, as_numbers, is_sparse
+from jaxlogreg.inputs.dataset import Dataset, read_features
+from jaxlogreg.inputs.labels import Labels
+from jaxlogreg.inputs.member_labels import MemberLabels, encode_member_labels
+from jaxlogreg.inputs.penalty import with_penalty
+from jaxlogreg.inputs.schema import Schema
+from jaxlogreg.inputs.settings import Settings
+from jaxlogreg.objective.losses import Logistic, Softmax
+from jaxlogreg.tabular.frames import column_values, is_frame
+
+
+@dataclass(frozen=True)
+class Members:
+    """The data of k models.
+
+    X is shared (n, d), a stack (k, n, d) or a list. Values per row are (1, n), (k, n) or a list;
+    anything that gives such rows when indexed will do, so that they can be made on demand.
+    """
+
+    X: Any
+    labels: MemberLabels
+    schema: Schema
+    alpha: np.ndarray
+    weights: Any = None
+    offset: Any = None
+    trials: Any = None
+
+    def __len__(self) -> int:
+        return len(self.alpha)
+
+    def batch(self, settings: Settings, event: int | None = None) -> Batch:
+        """With `event`, the one-vs-all classifiers for that class index."""
+        if isinstance(self.X, list):
+            sizes = np.array([X.shape[0] for X in self.X])
+        else:
+            sizes = np.broadcast_to(self.X.shape[-2], len(self))
+        return Batch(sizes, lambda members: self._problem(members, sizes[members], settings, event))
+
+    def dataset(self, index: int) -> Dataset:
+        def own(values: Any) -> Any:
+            return None if values is None else values[index if len(values) > 1 else 0]
+
+        is_shared = not isinstance(self.X, list) and self.X.ndim == 2
+        labels = Labels(own(self.labels.y), own(self.labels.classes), self.labels.event)
+        X = self.X if is_shared else own(self.X)
+        return Dataset(
+            X, labels, self.schema, own(self.weights), own(self.offset), own(self.trials)
+        )
+
+    def _problem(
+        self, members: np.ndarray, sizes: np.ndarray, settings: Settings, event: int | None
+    ) -> Problem:
+        n_rows = max(int(sizes.max()), 1)
+        is_run = (np.diff(members) == 1).all()
+        index = slice(members[0], members[-1] + 1) if is_run else members
+
+        def pick(values: Any) -> Any:
+            if isinstance(values, list):
+                return _stacked([values[member] for member in members], n_rows)
+            return values if values is None or len(values) == 1 else values[index]
+
+        weights, trials, offset = pick(self.weights), pick(self.trials), pick(self.offset)
+        if trials is not None:
+            weights = trials if weights is None else weights * trials
+        if weights is None and isinstance(self.X, list):
+            weights = np.arange(n_rows) < sizes[:, None]
+        n_classes = self.labels.classes.shape[1]
+        problem = Problem(
+            X=pick(self.X) if isinstance(self.X, list) or self.X.ndim == 3 else self.X,
+            y=pick(self.labels.y),
+            loss=Softmax(n_classes) if n_classes > 2 and event is None else Logistic(),
+            alpha=self.alpha[members, None],
+            free=(np.arange(1 + self.schema.n_columns) >= 1 - settings.fit_intercept)[None],
+            weights=weights,
+            offset=None if offset is None else offset[:, None],
+            events=None if event is None else np.array([[event]]),
+        )
+        return with_penalty(problem, settings)
+
+
+def _stacked(parts: list[Any], n_rows: int) -> np.ndarray:
+    stack = np.zeros((len(parts), n_rows, *parts[0].shape[1:]))
+    for target, part in zip(stack, parts, strict=True):
+        target[: part.shape[0]] = part.toarray() if is_sparse(part) else part
+    return stack
+
+
+def read_members(
+    X: Any,
+    Y: Any,
+    settings: Settings,
+    per_row: dict[str, Any],
+    model_axis: int | None = None,
+) -> Members:
+    """`per_row` holds the weights, offset and trials."""
+    if model_axis not in (None, 0, 1):
+        raise ValueError(f"model_axis must be 0 or 1, not {model_axis!r}")
+    if settings.class_weight is not None:
+        raise ValueError("class_weight does not apply to a batch: pass each model's weights")
+    X, schema = _read_matrices(X, settings)
+    is_list = isinstance(X, list)
+    read = _list_reader(X) if is_list else _array_reader(X, model_axis)
+    level_order = None if is_list or is_frame(Y) or np.ndim(Y) != 1 else column_values(Y)[1]
+    Y = read(Y, "Y", lambda values, _: column_values(values)[0])
+    given = {name: values for name, values in per_row.items() if values is not None}
+    numbers = {name: read(values, name, as_numbers) for name, values in given.items()}
+
+    alpha = np.atleast_1d(as_numbers(settings.alpha, "alpha")).astype(np.float64)
+    if alpha.ndim != 1 or not (np.isfinite(alpha) & (alpha >= 0)).all():
+        raise ValueError("alpha must be a number or one for each model, finite and not negative")
+    counts = {"X": len(X) if is_list or X.ndim == 3 else 1, "Y": len(Y), "alpha": len(alpha)}
+    counts |= {name: len(values) for name, values in numbers.items()}
+    if len(set(counts.values()) - {1}) > 1 or not all(counts.values()):
+        sizes = ", ".join(f"{name} has {count}" for name, count in counts.items() if count != 1)
+        raise ValueError(f"The number of models must agree and not be zero, but {sizes}")
+    labels = encode_member_labels(Y, level_order, settings.event, numbers.get("trials"))
+    if "offset" in numbers and labels.event is None:
+        raise ValueError("In a batch, offset applies only to two classes")
+    schema = replace(schema, has_offset="offset" in numbers)
+    return Members(X, labels, schema, np.broadcast_to(alpha, max(counts.values())), **numbers)
+
+
+def _read_matrices(X: Any, settings: Settings) -> tuple[Any, Schema]:
+    if isinstance(X, list | tuple) and X and np.ndim(X[0]) == 2:
+        schema = Schema(np.shape(X[0])[1])
+        if is_frame(X[0]):
+            # The first frame's levels and column names hold for all.
+            schema = read_features(X[0], settings)[1]
+            return [_complete_rows(*schema.matrix(frame)) for frame in X], schema
+        matrices = [as_matrix(part, f"X[{index}]") for index, part in enumerate(X)]
+        for index, part in enumerate(matrices):
+            if part.shape[1] != schema.n_columns:
+                raise ValueError(
+                    f"X[{index}] has {part.shape[1]} columns, but X[0] has {schema.n_columns}"
+                )
+        return matrices, schema
+    if not is_frame(X) and np.ndim(X) == 3:
+        stack = as_numbers(X, "X")
+        if stack.shape[1] == 0:
+            raise ValueError("X has no rows")
+        return stack, Schema(stack.shape[2])
+    return read_features(X, settings)
+
+
+def _complete_rows(X: Any, missing: np.ndarray | None) -> Any:
+    """A frame with a missing value must flag its model, as NaN in an array does."""
+    return np.full(X.shape, np.nan) if missing is not None and missing.any() else X
+
+
+Reader = Callable[[Any, str, Callable[[Any, str], np.ndarray]], Any]
+
+
+def _list_reader(matrices: list[Any]) -> Reader:
+    def read(values: Any, name: str, convert: Callable[[Any, str], np.ndarray]) -> Any:
+        if len(values) != len(matrices):
+            raise ValueError(f"X lists {len(matrices)} data sets, but {name} has {len(values)}")
+        parts = [convert(part, name) for part in values]
+        for index, (part, X) in enumerate(zip(parts, matrices, strict=True)):
+            if part.shape != X.shape[:1]:
+                raise ValueError(
+                    f"X[{index}] has {X.shape[0]} rows, but {name}[{index}] has shape {part.shape}"
+                )
+        return parts
+
+    return read
+
+
+def _array_reader(X: Any, model_axis: int | None) -> Reader:
+    n_rows = X.shape[-2]
+
+    def read(values: Any, name: str, convert: Callable[[Any, str], np.ndarray]) -> Any:
+        if is_frame(values):
+            names = getattr(values, "column_names", values.columns)
+            columns = [convert(values[column], name) for column in names]
+            is_mixed = len({column.dtype.kind for column in columns}) > 1
+            array = np.array(columns, dtype=object if is_mixed else None)
+        else:
+            array = convert(values.toarray() if is_sparse(values) else values, name)
+            if array.ndim == 2 and model_axis == 1:
+                array = array.T
+            elif array.shape == (n_rows, n_rows) and X.ndim == 2 and model_axis is None:
+                raise ValueError(
+                    f"{name} is square, so pass model_axis=0 if each row is a model, "
+                    "or model_axis=1 if each column is"
+                )
+        if array.ndim not in (1, 2) or array.shape[-1] != n_rows:
+            is_transposed = array.ndim == 2 and len(array) == n_rows
+            raise ValueError(
+                f"{name} must have shape ({n_rows},) or (models, {n_rows}), not {array.shape}"
+                + ": the model index comes first, so transpose it" * is_transposed
+            )
+        return np.atleast_2d(array)
+
+    return read

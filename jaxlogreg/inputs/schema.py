@@ -1,0 +1,80 @@
+"""What a model has to know of its training data in order to read new data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxlogreg.inputs.arrays import as_matrix, as_numbers, as_offset, is_sparse
+from jaxlogreg.tabular.frames import column_values, is_frame
+
+if TYPE_CHECKING:
+    from jaxlogreg.tabular.encoder import Encoder
+
+
+@dataclass(frozen=True)
+class Schema:
+    """`columns` names the data's columns that served as "weights", "offset" or "trials".
+
+    `has_offset` is true if an offset was given apart from the formula's own offset() terms.
+    """
+
+    n_columns: int
+    encoder: "Encoder | None" = None
+    has_offset: bool = False
+    formula: str | None = None
+    target: str | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def feature_names(self) -> tuple[str, ...]:
+        if self.encoder is not None:
+            return self.encoder.feature_names
+        return tuple(f"x{index}" for index in range(self.n_columns))
+
+    def matrix(self, data: Any) -> tuple[Any, np.ndarray | None]:
+        """X for new rows, and for a frame which rows lack a value."""
+        if self.encoder is not None:
+            data = _frame_of(data) if isinstance(data, Mapping) else data
+            if is_frame(data):
+                return self.encoder.transform(data)
+            if self.feature_names != tuple(self.encoder.variables):
+                raise TypeError(
+                    "This model transforms its columns, so it needs a data frame with "
+                    + ", ".join(map(repr, self.encoder.variables))
+                )
+        if not is_sparse(data):
+            data = as_numbers(data, "X")
+            if data.shape == (self.n_columns,):
+                data = data[None]
+        X = as_matrix(data)
+        if X.shape[1] != self.n_columns:
+            raise ValueError(f"X has {X.shape[1]} columns, but the model has {self.n_columns}")
+        return X, None
+
+    def offset(self, data: Any, given: Any, n_rows: int, n_outputs: int) -> np.ndarray | None:
+        """The whole offset for new rows."""
+        data = _frame_of(data) if isinstance(data, Mapping) else data
+        given = self.columns.get("offset") if given is None else given
+        if isinstance(given, str):
+            if not is_frame(data) or given not in getattr(data, "column_names", data.columns):
+                raise ValueError(
+                    f"The offset needs a column {given!r}, or pass its values as offset="
+                )
+            given = column_values(data[given])[0]
+        if given is None and self.has_offset:
+            raise ValueError("The model was fitted with an offset, so it needs offset= to predict")
+        offset = as_offset(given, n_rows, n_outputs)
+        if self.encoder is None or not self.encoder.offsets:
+            return offset
+        if not is_frame(data):
+            raise TypeError("The formula has an offset() term, so it needs a data frame")
+        return self.encoder.offset(data) + (0 if offset is None else offset)  # type: ignore[operator]
+
+
+def _frame_of(columns: Mapping[str, Any]) -> Any:
+    import pandas as pd
+
+    return pd.DataFrame({name: np.atleast_1d(values) for name, values in columns.items()})

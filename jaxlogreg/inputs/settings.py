@@ -1,0 +1,69 @@
+"""The options of a fit that are not data, and their checks."""
+
+import math
+from dataclasses import dataclass, fields
+from difflib import get_close_matches
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from jaxlogreg.engine.problem import Options
+from jaxlogreg.solvers.choice import check_solver
+
+
+@dataclass(frozen=True)
+class Settings(Options):
+    """See `fit` for what each one means. `alpha` is an array only for a batch."""
+
+    alpha: Any = 0.0
+    l1_ratio: float = 0.0
+    fit_intercept: bool = True
+    multiclass: str = "softmax"
+    event: Any = None
+    weight_kind: str | None = None
+    class_weight: Any = None
+    penalty_factor: Any = None
+    standardize: bool = False
+    lower: Any = None
+    upper: Any = None
+    firth: bool = False
+
+    def __post_init__(self) -> None:
+        check_solver(self.solver, self.learning_rate)
+        if np.ndim(self.alpha) == 0:
+            _check_number("alpha", self.alpha, "zero or more", lambda value: value >= 0)
+        _check_number("l1_ratio", self.l1_ratio, "between 0 and 1", lambda value: 0 <= value <= 1)
+        for name in ("tol", "learning_rate"):
+            if (value := getattr(self, name)) is not None:
+                _check_number(name, value, "positive", lambda value: value > 0)
+        if self.max_iter is not None and not (
+            isinstance(self.max_iter, Integral) and 0 <= self.max_iter < 2**31
+        ):
+            raise ValueError(f"max_iter must be a whole number, not {self.max_iter!r}")
+        _check_choice("multiclass", self.multiclass, ("softmax", "ovr"))
+        _check_choice("weight_kind", self.weight_kind, (None, "frequency", "sampling"))
+        for name in ("fit_intercept", "standardize", "firth", "keep_iterates"):
+            _check_choice(name, getattr(self, name), (True, False))
+
+    @classmethod
+    def from_keywords(cls, keywords: dict[str, Any]) -> "Settings":
+        known = [field.name for field in fields(cls)]
+        for name in keywords.keys() - set(known):
+            hint = "".join(
+                f" Did you mean {match!r}?" for match in get_close_matches(name, known, 1)
+            )
+            raise TypeError(f"Unknown option {name!r}.{hint}")
+        return cls(**keywords)
+
+
+def _check_number(name: str, value: Any, wanted: str, holds: Any) -> None:
+    if not isinstance(value, Real) and not (np.ndim(value) == 0 and hasattr(value, "dtype")):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not (math.isfinite(value) and holds(value)):
+        raise ValueError(f"{name} must be finite and {wanted}, not {value!r}")
+
+
+def _check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")

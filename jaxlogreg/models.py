@@ -1,0 +1,150 @@
+"""A batch of fitted models."""
+
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from jaxlogreg import prediction
+from jaxlogreg.engine.resolve import Result
+from jaxlogreg.inputs.members import Members
+from jaxlogreg.inputs.schema import Schema
+from jaxlogreg.inputs.settings import Settings
+from jaxlogreg.model import Model
+from jaxlogreg.solvers.history import History
+from jaxlogreg.solvers.status import Status
+
+_STATUS_NAMES = np.array([status.name.lower() for status in Status])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Models:
+    """The fields of `Model` with a leading model axis. `models[i]` is a `Model`.
+
+    `result` has one entry for each model, or for one-vs-all one for each class of each model.
+    `names` labels the models where they came from groups or from a frame's columns.
+    """
+
+    result: Result
+    alpha: np.ndarray
+    classes: np.ndarray
+    event_index: int | None
+    schema: Schema
+    settings: Settings
+    data: Members | None = None
+    names: list[Any] | None = None
+
+    def __len__(self) -> int:
+        return len(self.alpha)
+
+    def __getitem__(self, index: int) -> Model:
+        index = range(len(self))[operator.index(index)]
+        each = len(self.result.cost) // len(self)
+        return Model(
+            self.result[index * each : (index + 1) * each],
+            self.classes[index],
+            self.event_index,
+            self.schema,
+            replace(self.settings, alpha=float(self.alpha[index])),
+            None if self.data is None else self.data.dataset(index),
+        )
+
+    def __iter__(self) -> Iterator[Model]:
+        return map(self.__getitem__, range(len(self)))
+
+    def _by_model(self, values: np.ndarray) -> np.ndarray:
+        return values.reshape(len(self), -1)
+
+    @property
+    def theta(self) -> np.ndarray:
+        theta = self.result.theta.reshape(len(self), -1, 1 + self.schema.n_columns)
+        return theta if self.event_index is None else theta[:, 0]
+
+    @property
+    def coef(self) -> np.ndarray:
+        return self.theta[..., 1:]
+
+    @property
+    def intercept(self) -> np.ndarray:
+        return self.theta[..., 0]
+
+    @property
+    def feature_names(self) -> list[str]:
+        return list(self.schema.feature_names)
+
+    @property
+    def cost(self) -> np.ndarray:
+        return self._by_model(self.result.cost).sum(1)
+
+    @property
+    def n_iter(self) -> np.ndarray:
+        return self._by_model(self.result.n_iter).max(1)
+
+    @property
+    def status_codes(self) -> np.ndarray:
+        return self._by_model(self.result.status).max(1)
+
+    @property
+    def status(self) -> np.ndarray:
+        return _STATUS_NAMES[self.status_codes]
+
+    @property
+    def converged(self) -> np.ndarray:
+        return self.status_codes == Status.CONVERGED
+
+    @property
+    def history(self) -> list[History]:
+        return [model.history for model in self]
+
+    @property
+    def aliased(self) -> list[list[str]]:
+        return self._where(self.result.aliased, lambda model: model.aliased)
+
+    @property
+    def separated(self) -> list[list[str]]:
+        return self._where(self.result.divergence != 0, lambda model: model.separated)
+
+    def _where(self, flags: np.ndarray, terms: Callable[[Model], list[str]]) -> list[list[str]]:
+        flagged = self._by_model(flags).any(1)
+        return [terms(self[index]) if flag else [] for index, flag in enumerate(flagged)]
+
+    def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """(k, n), or (k, n, K) beyond two classes, for a shared X or a stack (k, n, d).
+
+        `offset` is shared, or has the model axis first.
+        """
+        theta = self.theta
+        has_own_offsets = offset is not None and np.ndim(offset) == theta.ndim
+        if np.ndim(X) == 3 or has_own_offsets:
+            matrices = X if np.ndim(X) == 3 else [X] * len(self)
+            offsets = offset if has_own_offsets else [offset] * len(self)
+            if not len(matrices) == len(offsets) == len(self):
+                raise ValueError(f"X and offset must be shared, or hold all {len(self)} models")
+            parts = zip(self, matrices, offsets, strict=True)
+            return np.stack([model.decision_function(X, offset=own) for model, X, own in parts])
+        columns = theta.reshape(-1, theta.shape[-1]).T
+        n_outputs = columns.shape[1] // len(self)
+        eta = prediction.linear_predictors(self.schema, columns, X, offset, n_outputs)
+        return eta.reshape(len(eta), *theta.shape[:-1]).swapaxes(0, 1)
+
+    def predict_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        eta = self.decision_function(X, offset=offset)
+        return prediction.probabilities(eta, self.event_index, self.settings.multiclass)
+
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        eta = self.decision_function(X, offset=offset)
+        return prediction.log_probabilities(eta, self.event_index, self.settings.multiclass)
+
+    def predict(self, X: Any, threshold: float = 0.5, *, offset: Any = None) -> np.ndarray:
+        eta = self.decision_function(X, offset=offset)
+        indices = prediction.class_indices(eta, self.event_index, threshold)
+        missing = np.isnan(eta if eta.ndim == 2 else eta[..., 0])
+        return prediction.blank_missing(np.take_along_axis(self.classes, indices, 1), missing)
+
+    def __repr__(self) -> str:
+        return (
+            f"Models({len(self):,} models, {self.schema.n_columns} features, "
+            f"{self.converged.sum():,} converged)"
+        )

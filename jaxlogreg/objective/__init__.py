@@ -1,0 +1,1 @@
+"""Losses, penalties and the cost that they make up."""

@@ -1,0 +1,108 @@
+"""From a solver's name and the shape of a problem to a rule and a metric."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxlogreg.solvers.rule import Rule
+from jaxlogreg.solvers.rules.bfgs import BFGS
+from jaxlogreg.solvers.rules.conjugate_gradient import ConjugateGradient
+from jaxlogreg.solvers.rules.gradient_descent import FixedRate, GradientDescent
+from jaxlogreg.solvers.rules.lbfgs import LBFGS
+from jaxlogreg.solvers.rules.newton import Newton, QuasiNewton
+from jaxlogreg.solvers.rules.newton_cg import NewtonCG
+from jaxlogreg.solvers.rules.optax_optimiser import OptaxOptimiser
+
+RULES: dict[str, type[Rule]] = {
+    "gd": GradientDescent,
+    "newton": Newton,
+    "cg": ConjugateGradient,
+    "newton-cg": NewtonCG,
+    "bfgs": BFGS,
+    "lbfgs": LBFGS,
+}
+SOLVERS = ("auto", *RULES)
+
+MAX_DENSE_PARAMETERS = 5000
+"""Beyond this, a dense Hessian is refused: with its factors it would take gigabytes."""
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The size of a problem. `row_entries` is how many numbers a row of X stores."""
+
+    n_rows: int
+    n_columns: int
+    row_entries: float
+    n_outputs: int = 1
+    n_sharing: int = 1
+
+    @property
+    def n_parameters(self) -> int:
+        return self.n_outputs * (self.n_columns + 1)
+
+    def metric_cost(self, kind: str) -> float:
+        """Roughly what measuring a metric costs, in passes over the rows."""
+        width, vectors = self.n_columns + 1, self.n_outputs * self.n_sharing
+        # In units of one multiply-add in a matrix product. Reading X costs more than using it.
+        one_pass = self.n_rows * (self.row_entries * (20 + 8 * vectors) + 250 * vectors)
+        if kind == "diagonal":
+            return 2.0
+        if kind == "pooled":
+            return 1 + (self.n_rows * width**2 + 4 * width**3) / one_pass
+        n_pairs = self.n_outputs * (self.n_outputs + 1) / 2
+        gram = self.n_rows * n_pairs * (width + 30) * width
+        return 1 + self.n_sharing * (gram + 4 * self.n_parameters**3) / one_pass
+
+
+def check_solver(solver: Any, learning_rate: Any) -> None:
+    is_optimiser = hasattr(solver, "init") and hasattr(solver, "update")
+    if not is_optimiser and not (isinstance(solver, str) and solver in SOLVERS):
+        raise ValueError(
+            f"solver must be one of {', '.join(map(repr, SOLVERS))} or an optax optimiser, "
+            f"not {solver!r}"
+        )
+    if learning_rate is not None and solver != "gd":
+        raise ValueError("learning_rate applies only to solver='gd'")
+
+
+def choose_metric(solver: Any, shape: Shape, may_diverge: bool) -> str:
+    """Without a penalty only each model's own Hessian can vouch that an optimum exists."""
+    too_wide = shape.n_parameters > MAX_DENSE_PARAMETERS
+    if too_wide and solver in ("newton", "bfgs"):
+        raise ValueError(
+            f"solver={solver!r} keeps a dense matrix over all {shape.n_parameters:,} parameters, "
+            f"and the limit is {MAX_DENSE_PARAMETERS:,}. Use solver='auto'."
+        )
+    if solver == "newton" or (may_diverge and not too_wide):
+        return "exact"
+    if shape.metric_cost("exact") <= (25 if shape.n_sharing == 1 else 6) and not too_wide:
+        return "exact"
+    if shape.n_outputs * shape.n_sharing == 1:
+        return "exact" if shape.metric_cost("exact") <= 150 and not too_wide else "diagonal"
+    fits = shape.n_columns <= MAX_DENSE_PARAMETERS and shape.metric_cost("pooled") <= 60
+    return "pooled" if fits else "diagonal"
+
+
+def choose_rule(solver: Any, metric_kind: str, learning_rate: Any, keep_iterates: bool) -> Rule:
+    if not isinstance(solver, str):
+        return OptaxOptimiser(solver)
+    if learning_rate is not None:
+        return FixedRate(learning_rate)
+    if solver == "auto":
+        return QuasiNewton() if metric_kind == "exact" else LBFGS()
+    return BFGS(replay=keep_iterates) if solver == "bfgs" else RULES[solver]()
+
+
+def choose_patience(rule: Rule, shape: Shape, metric_kind: str) -> float:
+    """How many more iterations are worth a new metric."""
+    if isinstance(rule, Newton):
+        return 0.0
+    if not rule.searches:
+        return np.inf  # a new metric would restart the optimiser
+    if isinstance(rule, QuasiNewton):
+        return shape.metric_cost(metric_kind) + 1
+    if isinstance(rule, NewtonCG) or (isinstance(rule, BFGS) and not rule.replay):
+        return 4.0 if isinstance(rule, NewtonCG) else 0.0  # each step is many passes
+    return 2 * shape.metric_cost(metric_kind) + 16

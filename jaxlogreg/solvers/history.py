@@ -1,0 +1,72 @@
+"""A record of the iterations, of bounded size."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jax import lax
+
+from jaxlogreg.backend import Array, dot, is_traced, namespace
+from jaxlogreg.objective.objective import Point
+
+SLOTS = 1536
+"""For a single model: the first 1,024 iterations, then 32 for each doubling of the count."""
+
+
+class History(NamedTuple):
+    """Cost and Euclidean length of the gradient by iteration, and on request the iterates.
+
+    From `solve`, the arrays have a fixed length, and the slots that were not used hold NaN.
+    """
+
+    iteration: Array
+    cost: Array
+    gradient_norm: Array
+    theta: Array | None
+
+
+def empty_record(theta: Array, slots: int, keep_iterates: bool) -> Array:
+    width = 3 + keep_iterates * theta.shape[1]
+    return namespace(theta).full((len(theta), slots, width), np.nan, theta.dtype)
+
+
+def record_point(record: Array, n_iter: Array, point: Point) -> Array:
+    """Write into the slot of the model that is furthest on. The last iteration is always kept."""
+    xp, slots = namespace(n_iter), record.shape[1]
+    columns = [n_iter.astype(record.dtype), point.cost, xp.sqrt(dot(*[point.gradient] * 2))]
+    entry = xp.concatenate(columns + [point.theta] * (record.shape[2] > 3), -1)
+    count, complete = n_iter.max(), 2 * slots // 3
+    thinned = complete + (slots - complete) / 16 * xp.log2(xp.maximum(count / complete, 1))
+    slot = xp.minimum(xp.minimum(count, xp.ceil(thinned).astype(count.dtype)), slots - 1)
+    if is_traced(slot):
+        return lax.dynamic_update_index_in_dim(record, entry, slot, 1)
+    record[:, slot] = entry
+    return record
+
+
+def as_history(record: Array, theta_shape: tuple[int, ...]) -> History:
+    """One model's record (slots, columns), by name."""
+    theta = record[:, 3:].reshape(len(record), *theta_shape) if record.shape[1] > 3 else None
+    return History(record[:, 0], record[:, 1], record[:, 2], theta)
+
+
+def used_entries(record: np.ndarray) -> np.ndarray:
+    """One model's record on the host, with one entry for each iteration that it holds."""
+    entries = record[np.isfinite(record[:, 1])]
+    return entries[np.diff(entries[:, 0], append=np.inf) > 0]
+
+
+def join_records(earlier: np.ndarray, later: np.ndarray, n_earlier: np.ndarray) -> np.ndarray:
+    """The records of two attempts in a row, thinned to the size of one."""
+    later = later.copy()
+    later[:, :, 0] += n_earlier
+    return resized(np.concatenate([earlier, later], 1), earlier.shape[1])
+
+
+def resized(records: np.ndarray, slots: int) -> np.ndarray:
+    """Thin the records evenly where they hold more entries than `slots`."""
+    fitted = np.full((len(records), slots, records.shape[2]), np.nan)
+    for target, record in zip(fitted, records, strict=True):
+        entries = used_entries(record)
+        count = min(len(entries), slots)
+        target[:count] = entries[np.linspace(0, len(entries) - 1, count).round().astype(int)]
+    return fitted

@@ -1,0 +1,203 @@
+"""The loop that drives every update rule, for a batch of models.
+
+It goes in rounds. A round measures the curvature, lets the rule iterate under that metric, and
+asks the stopping rule for a verdict. Newton's method is the case of one step to a round.
+
+The same code is one compiled program when its inputs are traced, and is driven by the host when
+they are not. Each costly operation has a single call site, which keeps compilation short.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxlogreg.backend import Array, dot, namespace, pytree, static, when, while_loop
+from jaxlogreg.objective.objective import NullModel, Objective, Point
+from jaxlogreg.solvers import history, stopping
+from jaxlogreg.solvers.line_search import line_search
+from jaxlogreg.solvers.metric import Metric, metric_at
+from jaxlogreg.solvers.rule import Rule, View, ratio
+from jaxlogreg.solvers.status import Status
+from jaxlogreg.solvers.stopping import Limits, Tally
+
+
+@pytree
+class Method:
+    """An update rule, the kind and precision of its metric, and what to record."""
+
+    rule: Rule
+    metric_kind: str = static()
+    gram_dtype: Any = static()
+    history_slots: int = static(default=history.SLOTS)
+    keep_iterates: bool = static(default=False)
+
+
+class Outcome(NamedTuple):
+    theta: Array
+    cost: Array
+    n_iter: Array
+    status: Array
+    record: Array
+
+
+class _Run(NamedTuple):
+    point: Point
+    tally: Tally
+    record: Array
+    status: Array
+    newton_step: Array
+    gap: Array
+
+
+class _Round(NamedTuple):
+    """`gradient` is whitened, as is `direction` unless the rule works on the raw columns."""
+
+    point: Point
+    tally: Tally
+    record: Array
+    active: Array
+    n_steps: Array
+    gradient: Array
+    direction: Array
+    memory: Any
+    first_gap: Array
+    optimism: Array
+
+
+def minimise(
+    objective: Objective, null: NullModel, start: Array, method: Method, limits: Limits
+) -> Outcome:
+    xp = namespace(null)
+    start = xp.asarray(start)
+    unknown = xp.full_like(null.cost, np.inf)
+    status = xp.where(null.lacks_class, Status.ONE_CLASS, Status.RUNNING)
+    run = _Run(
+        point=Point(start, unknown, xp.zeros_like(start)),
+        tally=stopping.new_tally(null.cost),
+        record=history.empty_record(null.theta, method.history_slots, method.keep_iterates),
+        status=xp.where(null.invalid, Status.INVALID, status).astype(xp.int32),
+        newton_step=xp.zeros_like(start),
+        gap=unknown,
+    )
+    run = while_loop(
+        lambda run: (run.status == Status.RUNNING).any(),
+        lambda run: _run_round(objective, null, method, limits, run),
+        run,
+    )
+    theta, cost, _ = run.point
+    if method.rule.ends_with_newton_step and method.metric_kind == "exact":
+        converged = run.status == Status.CONVERGED
+        theta = xp.where(converged, theta + run.newton_step, theta)
+        cost = xp.where(converged, cost - run.gap, cost)
+    failed = (run.status == Status.INVALID) | (run.status == Status.ONE_CLASS)
+    theta, cost = xp.where(failed, np.nan, theta), xp.where(failed, np.nan, cost)
+    return Outcome(theta, cost, run.tally.n_iter, run.status, run.record)
+
+
+def _run_round(
+    objective: Objective, null: NullModel, method: Method, limits: Limits, run: _Run
+) -> _Run:
+    xp = namespace(run.status)
+    running = run.status == Status.RUNNING
+    metric = metric_at(objective, run.point.theta, method.metric_kind, method.gram_dtype)
+    conditioning = xp.asarray(metric.conditioning)
+    unusable = conditioning < limits.min_conditioning
+    zero = xp.zeros_like(run.newton_step)
+    state = _Round(
+        point=run.point,
+        tally=run.tally,
+        record=run.record,
+        active=running & ~unusable,
+        n_steps=-1,
+        gradient=zero,
+        direction=zero,
+        memory=method.rule.init(zero),
+        first_gap=run.gap,
+        optimism=xp.ones_like(run.gap),
+    )
+    state = while_loop(
+        lambda state: state.active.any(),
+        lambda state: _iterate(objective, null, metric, method.rule, limits, state),
+        state,
+    )
+
+    point, gap = state.point, dot(state.gradient, state.gradient) / 2
+    newton_step = -metric.unwhiten(state.gradient)
+    gap_is_small = gap * state.optimism <= stopping.target_gap(limits, state.tally, point.cost)
+    is_flat = stopping.nearly_flat(limits, point.cost, gap, null.cost)
+    drift, reach = when(
+        (running & ~unusable & (gap_is_small | is_flat)).any() & limits.certify,
+        lambda: objective.reach(point.theta - run.point.theta, newton_step),
+        (xp.full_like(gap, np.inf), xp.zeros_like(gap)),
+    )
+    status, tally = stopping.verdict(
+        limits,
+        state.tally,
+        gap_is_small=gap_is_small,
+        is_flat=is_flat,
+        drift=drift,
+        reach=reach,
+        conditioning=conditioning,
+        can_stall=method.rule.searches,
+    )
+    broken = xp.where(tally.n_iter == 0, Status.INVALID, Status.STALLED)
+    status = xp.where(xp.isfinite(point.cost + gap), status, broken)
+    status = xp.where(unusable, Status.ILL_CONDITIONED, status)
+    return _Run(
+        point,
+        tally,
+        state.record,
+        xp.where(running, status, run.status).astype(xp.int32),
+        xp.where(running, newton_step, run.newton_step),
+        xp.where(running, gap, run.gap),
+    )
+
+
+def _iterate(
+    objective: Objective, null: NullModel, metric: Metric, rule: Rule, limits: Limits, old: _Round
+) -> _Round:
+    """Take the step that is waiting, and choose the next. A round begins with no step waiting."""
+    xp = namespace(old.active)
+    n_steps = old.n_steps + 1
+    stepped = old.active & (n_steps > 0)
+    direction = metric.unwhiten(old.direction) if rule.whitened else old.direction
+    pending = stepped | (old.active & xp.isposinf(old.point.cost))
+    point, length = line_search(
+        objective, rule, old.point, xp.where(stepped, direction, 0), pending
+    )
+
+    gradient = metric.whiten(point.gradient)
+    gap = dot(gradient, gradient) / 2
+    step = xp.where(stepped, length * old.direction, 0)
+    tally = stopping.count_step(old.tally, stepped, rule.iterations(old.memory), point.cost, gap)
+    optimism = old.optimism
+    if rule.searches:
+        # A step that gained more than the whole estimated gap shows how far off the metric is.
+        gained = -dot(gradient + old.gradient, step)
+        optimism = xp.maximum(optimism, ratio(gained, dot(old.gradient, old.gradient), otherwise=1))
+
+    target = stopping.target_gap(limits, tally, point.cost) / optimism
+    first_gap = xp.where(n_steps == 0, gap, old.first_gap)
+    ended = (gap <= target) | (length == 0) | stopping.has_vanished(limits, point.cost, null.cost)
+    if rule.searches:
+        ended |= tally.idle >= stopping.IDLE_AT_STALL
+    active = old.active & ~(stepped & ended) & (tally.n_iter < limits.max_iter) & xp.isfinite(gap)
+    active &= ~_wants_new_metric(active, n_steps, limits.patience, first_gap, gap, target)
+
+    change = xp.where(stepped, gradient - old.gradient, 0)
+    budget = limits.max_iter - tally.n_iter
+    view = View(objective, metric, point, gradient, step, change, active, target, budget)
+    direction, memory = rule.direction(view, old.memory)
+    record = history.record_point(old.record, tally.n_iter, point)
+    return _Round(
+        point, tally, record, active, n_steps, gradient, direction, memory, first_gap, optimism
+    )
+
+
+def _wants_new_metric(
+    active: Array, n_steps: Array, patience: Array, first_gap: Array, gap: Array, target: Array
+) -> Array:
+    """Whether, at this round's rate, finishing would cost some model more than a new metric."""
+    xp = namespace(gap)
+    too_slow = n_steps * xp.log(gap / target) >= patience * xp.log(first_gap / gap)
+    return (active & too_slow).any() & (n_steps > patience / 2)

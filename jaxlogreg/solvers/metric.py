@@ -1,0 +1,158 @@
+"""Changes of variables under which the Hessian is close to the identity.
+
+A metric whitens a gradient. Half the squared length of the result estimates how far the cost is
+above its minimum, and the transposed map turns it into Newton's step. Three kinds trade accuracy
+for cost: each model's own Hessian, one Gram matrix for all models and outputs, and a diagonal.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxlogreg.backend import EXACT, Array, is_traced, kernel, pytree, static
+from jaxlogreg.objective import terms
+from jaxlogreg.objective.objective import Objective
+
+
+@pytree
+class Metric:
+    """Centre by `center` (M, K, d), multiply by `scale` (M, K, 1 + d), then by `root`.
+
+    `root` is an inverse Cholesky factor, over all outputs or over the columns of one.
+    `conditioning` is a lower bound on the smallest eigenvalue of the matrix that was factored.
+    """
+
+    center: Array
+    scale: Array
+    root: Array | None
+    conditioning: Array
+    n_outputs: int = static()
+
+    def whiten(self, gradient: Array) -> Array:
+        return _settle(_whiten(self, gradient))
+
+    def unwhiten(self, step: Array) -> Array:
+        return _settle(_unwhiten(self, step))
+
+
+def _settle(result: Array) -> Array:
+    return result if is_traced(result) else np.asarray(result)
+
+
+@kernel
+def _whiten(metric: Metric, gradient: Array) -> Array:
+    n_models = len(gradient)
+    slopes = gradient.reshape(n_models, metric.n_outputs, -1)
+    if metric.n_outputs > 1:
+        # Softmax ignores a shift of all outputs together; steps must leave that shift at zero.
+        slopes = slopes - slopes.mean(1, keepdims=True)
+    center = jnp.pad(metric.center, ((0, 0), (0, 0), (1, 0)))
+    scaled = (slopes - center * slopes[..., :1]) * metric.scale
+    if metric.root is None:
+        return scaled.reshape(n_models, -1)
+    vectors = scaled.reshape(len(metric.root), -1, metric.root.shape[-1])
+    return jnp.einsum("mkq,mpq->mkp", vectors, metric.root, precision=EXACT).reshape(n_models, -1)
+
+
+@kernel
+def _unwhiten(metric: Metric, step: Array) -> Array:
+    return jax.linear_transpose(lambda gradient: _whiten(metric, gradient), step)(step)[0]
+
+
+def rounding_level(dtype: Any, size: int) -> float:
+    """About how far rounding moves the eigenvalues of a correlation matrix computed in `dtype`."""
+    return 2 * float(np.finfo(dtype).eps) * size**0.5
+
+
+def _inverse_root(diagonal: Array, free: Array) -> Array:
+    return jnp.where(free & (diagonal > 0), lax.rsqrt(diagonal), 0)
+
+
+def _factor(matrix: Array, free: Array, dtype: Any) -> tuple[Array, Array, Array]:
+    """Scale to a unit diagonal and invert the Cholesky factor. Fixed and empty columns get 0."""
+    size = matrix.shape[-1]
+    identity = jnp.eye(size, dtype=matrix.dtype)
+    diagonal = (matrix * identity).sum(-1)
+    scale = _inverse_root(diagonal, free)
+    correlation = jnp.where(identity, 1, matrix * scale[:, None] * scale[:, :, None])
+
+    def attempt(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        jitter, _ = state
+        lower = lax.linalg.cholesky(correlation + jitter * identity, symmetrize_input=False)
+        return jnp.where(jnp.isnan(lower[:, -1:, -1:]), 100 * jitter, jitter), lower
+
+    def failed(state: tuple[Array, Array]) -> Array:
+        jitter, lower = state
+        return (jnp.isnan(lower[:, -1:, -1:]) & (jitter < 1)).any()
+
+    jitter = jnp.full_like(matrix[:, :1, :1], rounding_level(dtype, size))
+    _, lower = lax.while_loop(failed, attempt, (jitter, jnp.full_like(matrix, jnp.nan)))
+    root = lax.linalg.triangular_solve(
+        lower, jnp.broadcast_to(identity, lower.shape), left_side=True, lower=True
+    )
+    has_empty_column = (free & (scale == 0)).any(-1, keepdims=True)
+    conditioning = jnp.where(has_empty_column, 0, 1 / (root**2).sum((1, 2))[:, None])
+    return scale, root, conditioning
+
+
+def join_blocks(blocks: Array, n_outputs: int) -> Array:
+    """Arrange `terms.hessian_blocks` as (M, K, 1 + d, K, 1 + d)."""
+    upper = np.triu_indices(n_outputs)
+    pair = np.zeros((n_outputs, n_outputs), int)
+    pair[upper] = pair[upper[::-1]] = np.arange(len(upper[0]))
+    return (blocks[:, None] if n_outputs == 1 else blocks[:, pair]).swapaxes(2, 3)
+
+
+def _finish_exact(blocks: Array, bare: Objective, dtype: Any) -> Metric:
+    n_models, n_outputs, width = len(blocks), bare.n_outputs, blocks.shape[-1]
+    hessian = join_blocks(blocks, n_outputs)
+    if n_outputs > 1:
+        # Any curvature will do for the shift that softmax ignores; this keeps the scale.
+        typical = jnp.einsum("mkpkp->mp", hessian) / n_outputs**2
+        hessian += (typical[:, :, None] * jnp.eye(width, dtype=blocks.dtype))[:, None, :, None]
+    size = n_outputs * width
+    ridge = bare.ridge[:, :, None] * jnp.eye(size, dtype=blocks.dtype)
+    hessian = (hessian.reshape(n_models, size, size) + ridge) / bare.total_weight[:, :, None]
+    scale, root, conditioning = _factor(hessian, jnp.tile(bare.free, n_outputs), dtype)
+    return Metric(bare.center[:, None], bare.by_output(scale), root, conditioning, n_outputs)
+
+
+def _finish_pooled(sums: tuple[Array, Array], bare: Objective, dtype: Any) -> Metric:
+    gram, curvature = sums
+    ridge = bare.by_output(bare.ridge).mean((0, 1))
+    scale, root, conditioning = _factor(gram + jnp.diag(ridge), bare.free[:1], dtype)
+    share = curvature / gram[0, 0, 0] / bare.total_weight[:, :, None]
+    scale = scale * _inverse_root(share, bare.free[:, None])
+    return Metric(bare.center[:, None], scale, root, conditioning, bare.n_outputs)
+
+
+def _finish_diagonal(sums: tuple[Array, Array], bare: Objective, dtype: Any) -> Metric:
+    first_row, squares = sums
+    curvature, given = first_row[..., :1], bare.center[:, None]
+    # Centring at the weighted mean takes out the largest correlation, that with the intercept.
+    center = jnp.where(bare.free[:, None, :1], first_row[..., 1:] / curvature, given)
+    squares = jnp.maximum(squares - curvature * (center - given) ** 2, 1e-6 * squares)
+    diagonal = jnp.concatenate([curvature, squares], -1) + bare.by_output(bare.ridge)
+    scale = _inverse_root(diagonal / bare.total_weight[:, :, None], bare.free[:, None])
+    return Metric(center, scale, None, jnp.ones_like(bare.total_weight), bare.n_outputs)
+
+
+_KINDS: dict[str, tuple[Callable[..., Any], Callable[..., Metric]]] = {
+    "exact": (terms.hessian_blocks, kernel(_finish_exact, (2,))),
+    "pooled": (terms.pooled_hessian, kernel(_finish_pooled, (2,))),
+    "diagonal": (terms.hessian_diagonal, kernel(_finish_diagonal, (2,))),
+}
+
+
+def metric_at(objective: Objective, theta: Array, kind: str, dtype: Any) -> Metric:
+    """Measure the curvature at `theta`, with the products over rows computed in `dtype`."""
+    term, finish = _KINDS[kind]
+    options = terms.GramOptions(objective.center, dtype)
+    sums = objective.curvature_rows.sum(
+        term, objective.likelihood, objective.by_output(theta), options
+    )
+    return finish(sums, objective.without_rows(), dtype)

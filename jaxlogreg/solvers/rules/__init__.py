@@ -1,0 +1,1 @@
+"""Update rules, one to a file."""

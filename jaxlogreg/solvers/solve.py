@@ -1,0 +1,163 @@
+"""`solve`: a whole fit as one pure function."""
+
+import functools
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxlogreg.backend import Array, is_traced
+from jaxlogreg.design.rows import Block, Piece, Rows, block_rows
+from jaxlogreg.objective.cost import as_block, check_theta, float_dtype
+from jaxlogreg.objective.losses import Loss, loss_for
+from jaxlogreg.objective.objective import NullModel, Objective, prepare
+from jaxlogreg.objective.terms import Likelihood
+from jaxlogreg.solvers import choice
+from jaxlogreg.solvers.history import History, as_history
+from jaxlogreg.solvers.implicit import differentiable_optimum
+from jaxlogreg.solvers.loop import Method, Outcome, minimise
+from jaxlogreg.solvers.start import default_start, usable_start
+from jaxlogreg.solvers.status import Status
+from jaxlogreg.solvers.stopping import Limits, default_tolerance
+
+
+class Solution(NamedTuple):
+    """What `solve` found. `status` holds a `Status`; `converged` is true only at the optimum."""
+
+    theta: Array
+    coef: Array
+    intercept: Array
+    cost: Array
+    n_iter: Array
+    status: Array
+    converged: Array
+    history: History
+
+
+class _Inputs(NamedTuple):
+    block: Block
+    alpha: Array
+    start: Array | None
+    method: Method
+    limits: Limits
+
+
+def solve(
+    X: Array,
+    y: Array,
+    *,
+    solver: Any = "auto",
+    alpha: Array = 0.0,
+    weights: Array | None = None,
+    offset: Array | None = None,
+    n_classes: int | None = None,
+    fit_intercept: bool = True,
+    start: Array | None = None,
+    max_iter: Array | None = None,
+    tol: Array | None = None,
+    learning_rate: Array | None = None,
+    keep_iterates: bool = False,
+) -> Solution:
+    """Minimise `cost` in one compiled loop, in the dtype of `X`.
+
+    Works under `jit`, `vmap` and `grad` in any order, and never raises on values: trouble shows in
+    `status`. `y` lies in [0, 1], or holds class indices when `n_classes` is given. The optimum is
+    differentiable with respect to `X`, `y`, `alpha`, `weights` and `offset`.
+
+    >>> import jax.numpy as jnp
+    >>> X, y = jnp.array([[0.0], [0.0], [1.0], [1.0], [1.0]]), jnp.array([0, 1, 0, 1, 1])
+    >>> print(f"{jnp.exp(solve(X, y).coef[0]):.3f}")
+    2.000
+    """
+    choice.check_solver(solver, learning_rate)
+    X = jnp.asarray(X)
+    dtype = float_dtype(X)
+    if X.ndim != 2 or len(X) == 0:
+        raise ValueError(f"X must have two axes and at least one row, not shape {X.shape}")
+    n_rows, n_columns = X.shape
+    if start is not None:
+        start = jnp.asarray(start, dtype)
+        check_theta(start, n_columns, n_classes, "start")
+    loss = loss_for(n_classes)
+    shape = choice.Shape(n_rows, n_columns, n_columns, loss.n_outputs)
+    kind = choice.choose_metric(solver, shape, may_diverge=is_traced(alpha) or not alpha > 0)
+    rule = choice.choose_rule(solver, kind, learning_rate, keep_iterates)
+    limits = Limits(
+        tol=default_tolerance(dtype, n_rows) if tol is None else tol,
+        max_iter=rule.max_iter if max_iter is None else max_iter,
+        patience=choice.choose_patience(rule, shape, kind),
+        may_diverge=True,
+    )
+    method = Method(rule, kind, dtype, keep_iterates=keep_iterates)
+    y, weights, offset = (None if a is None else jnp.asarray(a) for a in (y, weights, offset))
+    return _solve(X, y, weights, offset, alpha, start, method, limits, loss, fit_intercept)
+
+
+@functools.partial(jax.jit, static_argnames=("loss", "fit_intercept"))
+def _solve(
+    X: Array,
+    y: Array,
+    weights: Array | None,
+    offset: Array | None,
+    alpha: Array,
+    start: Array | None,
+    method: Method,
+    limits: Limits,
+    loss: Loss,
+    fit_intercept: bool,
+) -> Solution:
+    dtype, width = method.gram_dtype, X.shape[1] + 1
+    is_coef = np.arange(width) > 0
+
+    def set_up(inputs: _Inputs, rows: Rows) -> tuple[Objective, NullModel]:
+        ridge = inputs.alpha * jnp.tile(is_coef, loss.n_outputs)[None]
+        center = jax.lax.stop_gradient(_typical_row(inputs.block)) * fit_intercept
+        return prepare(rows, Likelihood(loss), ridge, (is_coef | fit_intercept)[None], center)
+
+    def optimise(inputs: _Inputs) -> Outcome:
+        objective, null = set_up(inputs, _blocked(inputs.block))
+        rule = inputs.method.rule
+        if inputs.start is None:
+            theta = default_start(null, rule)
+        else:
+            theta = usable_start(objective, null, rule, inputs.start.reshape(1, -1))
+        limits = inputs.limits._replace(may_diverge=inputs.alpha == 0)
+        return minimise(objective, null, theta, inputs.method, limits)
+
+    method = replace(method, rule=jax.tree.map(lambda a: jnp.asarray(a, dtype), method.rule))
+    limits = limits._replace(tol=jnp.asarray(limits.tol, dtype))
+    block = as_block(X, y, weights, offset, dtype)
+    optimum = differentiable_optimum(optimise, lambda given: set_up(given, given.block)[0], method)
+    outcome = optimum(_Inputs(block, jnp.asarray(alpha, dtype), start, method, limits))
+
+    theta_shape = (width,) if loss.n_outputs == 1 else (loss.n_outputs, width)
+    theta, status = outcome.theta.reshape(theta_shape), outcome.status[0, 0]
+    return Solution(
+        theta=theta,
+        coef=theta[..., 1:],
+        intercept=theta[..., 0],
+        cost=outcome.cost[0, 0],
+        n_iter=outcome.n_iter[0, 0],
+        status=status,
+        converged=status == Status.CONVERGED,
+        history=as_history(outcome.record[0], theta_shape),
+    )
+
+
+def _typical_row(block: Any) -> Array:
+    """The weighted mean, computed so that it is exact for a constant column."""
+    X, share = block.X.values[0], block.weights[0] / block.weights.sum()
+    anchor = X[jnp.argmax(share)]
+    return (anchor + (share[:, None] * (X - anchor)).sum(0))[None]
+
+
+def _blocked(block: Any) -> Rows:
+    """On a lone CPU, go through large data in blocks that stay in the cache."""
+    _, n_rows, n_columns = block.X.values.shape
+    size = block_rows(n_columns)
+    if n_rows <= 4 * size or jax.default_backend() != "cpu" or jax.device_count() > 1:
+        return block
+    scale = jnp.ones((), block.y.dtype)
+    return Piece(block.X, block.y, block.weights, block.offset, n_rows, size, weight_scale=scale)
