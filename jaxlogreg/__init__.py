@@ -6,6 +6,8 @@ from jaxlogreg.exceptions import ConvergenceWarning, SeparationWarning
 from jaxlogreg.fitting.bootstrap import Bootstrap, bootstrap
 from jaxlogreg.fitting.groups import fit_groups
 from jaxlogreg.fitting.many import fit_many
+from jaxlogreg.fitting.path import fit_path
+from jaxlogreg.fitting.scan import scan
 from jaxlogreg.fitting.single import fit, fit_formula
 from jaxlogreg.model import Model
 from jaxlogreg.models import Models
@@ -41,11 +43,13 @@ __all__ = [
     "fit_formula",
     "fit_groups",
     "fit_many",
+    "fit_path",
     "gradient",
     "hessian",
     "linear_predictor",
     "log_likelihood",
     "probability",
+    "scan",
     "sigmoid",
     "solve",
 ]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxlogreg import prediction
-from jaxlogreg.engine.resolve import Result
+from jaxlogreg.engine.result import Result
 from jaxlogreg.inputs.dataset import Dataset
 from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.inputs.settings import Settings

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from jaxlogreg import prediction
-from jaxlogreg.engine.resolve import Result
+from jaxlogreg.engine.result import Result
+from jaxlogreg.inputs.dataset import Dataset
 from jaxlogreg.inputs.members import Members
 from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.inputs.settings import Settings
@@ -16,7 +17,7 @@ from jaxlogreg.model import Model
 from jaxlogreg.solvers.history import History
 from jaxlogreg.solvers.status import Status
 
-_STATUS_NAMES = np.array([status.name.lower() for status in Status])
+STATUS_NAMES = np.array([status.name.lower() for status in Status])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,7 +34,7 @@ class Models:
     event_index: int | None
     schema: Schema
     settings: Settings
-    data: Members | None = None
+    data: Members | Dataset | None = None
     names: list[Any] | None = None
 
     def __len__(self) -> int:
@@ -48,7 +49,7 @@ class Models:
             self.event_index,
             self.schema,
             replace(self.settings, alpha=float(self.alpha[index])),
-            None if self.data is None else self.data.dataset(index),
+            self.data.dataset(index) if isinstance(self.data, Members) else self.data,
         )
 
     def __iter__(self) -> Iterator[Model]:
@@ -88,7 +89,7 @@ class Models:
 
     @property
     def status(self) -> np.ndarray:
-        return _STATUS_NAMES[self.status_codes]
+        return STATUS_NAMES[self.status_codes]
 
     @property
     def converged(self) -> np.ndarray:

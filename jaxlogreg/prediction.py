@@ -79,10 +79,7 @@ def class_indices(eta: np.ndarray, event: int | None, threshold: float) -> np.nd
         if threshold != 0.5:
             raise ValueError("threshold applies to two classes; beyond them the likeliest wins")
         return eta.argmax(-1)
-    if threshold == 0.5:
-        is_event = eta >= 0
-    else:
-        is_event = probabilities(eta, 1, "")[..., 1] >= threshold
+    is_event = eta >= 0 if threshold == 0.5 else probabilities(eta, 1, "")[..., 1] >= threshold
     return (is_event if event else ~is_event).view(np.int8)
 
 

@@ -3,14 +3,15 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from jaxlogreg.engine import layout
-from jaxlogreg.engine.optimise import is_compiled, optimise
+from jaxlogreg.engine.optimise import is_compiled
 from jaxlogreg.engine.problem import Options, Problem
-from jaxlogreg.engine.resolve import Result, settle
+from jaxlogreg.engine.resolve import attempt, screened, settle
+from jaxlogreg.engine.result import Result
 from jaxlogreg.engine.threads import double_precision, in_threads, n_cores
 from jaxlogreg.solvers import choice
 
@@ -25,7 +26,7 @@ GROUP_LABELS = 2**24
 
 @dataclass(frozen=True)
 class Batch:
-    """Models with `sizes` rows each. `problem(indices)` builds those that are about to be fitted."""
+    """Models with `sizes` rows each. `problem(indices)` builds those about to be fitted."""
 
     sizes: np.ndarray
     problem: Callable[[np.ndarray], Problem]
@@ -41,20 +42,24 @@ def solve_problem(problem: Problem, options: Options, start: np.ndarray | None =
         return solve_batch(Batch.of(problem), options, start)
     check_width(problem)
     with double_precision():
-        result = Result.of(optimise(problem, options, start), problem.loss.n_outputs)
+        start = screened(problem, options, start)
+        result = attempt(problem, options, start)
         settle(problem, options, result, start)
     return result
 
 
-def solve_batch(batch: Batch, options: Options, start: np.ndarray | None = None) -> Result:
-    """`start` is (M, P) or (1, P)."""
+def solve_batch(
+    batch: Batch, options: Options, start: np.ndarray | None = None, *, is_trusted: bool = False
+) -> Result:
+    """`start` is (M, P) or (1, P). It `is_trusted` if it is an optimum on much the same data."""
 
-    def start_of(members: np.ndarray) -> np.ndarray | None:
-        return start if start is None or len(start) == 1 else start[members]
+    def start_of(problem: Problem, members: np.ndarray) -> np.ndarray | None:
+        own = start if start is None or len(start) == 1 else start[members]
+        return own if is_trusted else screened(problem, options, own)
 
     def fit_group(problem: Problem, members: np.ndarray) -> Result:
         check_width(problem)
-        return Result.of(optimise(problem, options, start_of(members)), problem.loss.n_outputs)
+        return attempt(problem, options, start_of(problem, members))
 
     result: Result | None = None
     for members, found in map_groups(batch, fit_group):
@@ -64,8 +69,8 @@ def solve_batch(batch: Batch, options: Options, start: np.ndarray | None = None)
     with double_precision():
         for index in result.unsettled():
             own = np.array([index])
-            found = result[own]
-            settle(batch.problem(own), options, found, start_of(own))
+            problem, found = batch.problem(own), result[own]
+            settle(problem, options, found, start_of(problem, own))
             result[own] = found
     return result
 
@@ -77,8 +82,6 @@ def map_groups(
 
     Models of like row counts go together. The last group is filled up with repeats.
     """
-    from tqdm import tqdm
-
     n_models = len(batch.sizes)
     order = np.argsort(batch.sizes, kind="stable")
     size = _group_size(batch.problem(order[[n_models // 2]]), n_models)
@@ -89,11 +92,24 @@ def map_groups(
             return members, work(batch.problem(members), members)
 
     # A large group uses every core itself.
-    in_parallel = len(groups) > 1 and is_compiled(batch.problem(groups[-1]))
-    with tqdm(total=n_models, unit="model", delay=2, leave=False, disable=None) as progress:
+    last = batch.problem(groups[-1])
+    in_parallel = is_compiled(last) or (_has_own_core(last) and len(groups) >= n_cores())
+    with progress_bar(n_models) as progress:
         for done in in_threads(run, list(groups)) if in_parallel else map(run, groups):
             progress.update(min(size, n_models - progress.n))
             yield done
+
+
+def progress_bar(n_models: int) -> Any:
+    """Shown only on a terminal, and only once a job has taken a while."""
+    from tqdm import tqdm
+
+    return tqdm(total=n_models, unit="model", delay=2, leave=False, disable=None)
+
+
+def _has_own_core(typical: Problem) -> bool:
+    """Whether wide sparse models spend more time on their own vectors than on the shared X."""
+    return typical.is_sparse and typical.n_columns > choice.MAX_DENSE_PARAMETERS
 
 
 def _group_size(typical: Problem, n_models: int) -> int:
@@ -103,7 +119,11 @@ def _group_size(typical: Problem, n_models: int) -> int:
     most = min(GROUP_PARAMETERS / shape.n_parameters, GROUP_HESSIAN_ENTRIES / hessian, 256)
     if typical.is_stacked:
         most = min(most, GROUP_ELEMENTS / (shape.n_rows * per_row))
-    elif shape.n_rows * per_row <= layout.SMALL_ELEMENTS / 4 and n_models >= 16 * n_cores():
+    elif _has_own_core(typical):
+        most = min(most, 4 if n_models >= 8 * n_cores() else 1)
+    elif typical.last_column is not None or (
+        shape.n_rows * per_row <= layout.SMALL_ELEMENTS / 4 and n_models >= 16 * n_cores()
+    ):
         most = min(most, 16)
     elif typical.events is None:
         most = min(most, GROUP_LABELS / shape.n_rows)

@@ -4,36 +4,32 @@ A `start` is (M, P), and NaN asks for the default.
 """
 
 from dataclasses import replace
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 
 from jaxlogreg.backend import Array, kernel, to_host
-from jaxlogreg.design.rows import Rows
 from jaxlogreg.engine import layout, sampling
 from jaxlogreg.engine.problem import Problem
 from jaxlogreg.engine.threads import ThreadedRows
 from jaxlogreg.objective.objective import NullModel, Objective, prepare
-from jaxlogreg.objective.terms import Likelihood
 from jaxlogreg.solvers.loop import Method, Outcome, minimise
+from jaxlogreg.solvers.path import follow_path
 from jaxlogreg.solvers.start import default_start
 from jaxlogreg.solvers.stopping import Limits
 
 
 @kernel
-def _whole_fit(
-    rows: Rows,
-    likelihood: Likelihood,
-    ridge: Array,
-    free: Array,
-    center: Array,
-    start: Array,
-    method: Method,
-    limits: Limits,
-) -> Outcome:
-    objective, null = prepare(rows, likelihood, ridge, free, center)
+def _whole_fit(arguments: tuple[Any, ...], start: Array, method: Method, limits: Limits) -> Outcome:
+    objective, null = prepare(*arguments)
     start = jnp.where(jnp.isnan(start), default_start(null, method.rule), start)
     return minimise(objective, null, start, method, limits)
+
+
+@kernel
+def _whole_path(arguments: tuple[Any, ...], *run: Any) -> Outcome:
+    return follow_path(*prepare(*arguments), *run)
 
 
 class CompiledDriver:
@@ -55,7 +51,11 @@ class CompiledDriver:
         return prepare(ThreadedRows([piece]), *rest)
 
     def run(self, start: np.ndarray, method: Method, limits: Limits, rows: str) -> Outcome:
-        return to_host(_whole_fit(*self._arguments, start, method, limits))
+        return to_host(_whole_fit(self._arguments, start, method, limits))
+
+    def follow(self, *run: Any) -> Outcome:
+        """`follow_path`, with the arguments after its first two."""
+        return to_host(_whole_path(self._arguments, *run))
 
 
 class HostDriver:
@@ -87,6 +87,9 @@ class HostDriver:
             objective = replace(objective, sample=None)
         start = np.where(np.isnan(start), default_start(self._null, method.rule), start)
         return minimise(objective, self._null, start, method, limits)
+
+    def follow(self, *run: Any) -> Outcome:
+        return follow_path(*self.objective(), *run)
 
 
 Driver = CompiledDriver | HostDriver

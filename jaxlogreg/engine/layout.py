@@ -9,9 +9,11 @@ import numpy as np
 
 from jaxlogreg.design.dense import Dense, FlatView
 from jaxlogreg.design.matrix import Storage
-from jaxlogreg.design.rows import Piece, block_rows
+from jaxlogreg.design.overlay import Overlay
+from jaxlogreg.design.rows import Piece, Rows, block_rows
 from jaxlogreg.engine import memory
 from jaxlogreg.engine.problem import Problem
+from jaxlogreg.engine.sparse_layout import sparse_blocks
 from jaxlogreg.engine.threads import n_cores
 
 SMALL_ELEMENTS = 2**20
@@ -20,18 +22,24 @@ SMALL_ELEMENTS = 2**20
 
 def center_of(problem: Problem) -> np.ndarray:
     """A point among the rows (M, d): the median of three, which is exact for a constant column."""
-    X = problem.X if problem.is_stacked else problem.X[None]
-    if problem.weights is None:
-        first, middle, last = X[:, 0], X[:, problem.n_rows // 2], X[:, -1]
-    else:
+    n_rows = problem.n_rows
+    if not problem.free[0, 0]:
+        return np.zeros((1, problem.n_columns))
+    rows = np.array([[0, n_rows // 2, n_rows - 1]])
+    if problem.weights is not None:
         used = problem.weights > 0 if problem.is_stacked else (problem.weights > 0).any(0)[None]
-        start, stop = used.argmax(1), problem.n_rows - 1 - used[:, ::-1].argmax(1)
-        halfway = (start + stop) // 2
-        each = np.arange(len(X))
-        halfway = np.where(used[np.arange(len(used)), halfway], halfway, start)
-        first, middle, last = X[each, start], X[each, halfway], X[each, stop]
-    median = np.maximum(np.minimum(first, last), np.minimum(np.maximum(first, last), middle))
-    return median.astype(np.float64) * problem.free[:, :1].all()
+        first, last = used.argmax(1), n_rows - 1 - used[:, ::-1].argmax(1)
+        middle = (first + last) // 2
+        rows = np.stack([first, np.where(used[range(len(used)), middle], middle, first), last], 1)
+    if problem.is_stacked:
+        three = problem.X[np.arange(len(problem.X))[:, None], rows]
+    else:
+        three = (problem.X[rows[0]].toarray() if problem.is_sparse else problem.X[rows[0]])[None]
+    if problem.last_column is not None:
+        three = three.repeat(problem.n_models, 0)
+        three[..., -1] = problem.last_column[:, rows[0]]
+    a, b, c = three.astype(np.float64, copy=False).swapaxes(0, 1)
+    return np.maximum(np.minimum(a, c), np.minimum(np.maximum(a, c), b))
 
 
 def _piece(problem: Problem, X: Storage, capacity: int, block: int, label_dtype: Any) -> Piece:
@@ -42,8 +50,10 @@ def _piece(problem: Problem, X: Storage, capacity: int, block: int, label_dtype:
     return Piece(X, copy(problem.y, label_dtype), weights, offset, problem.n_rows, block)
 
 
-def copied_piece(problem: Problem) -> Piece:
+def copied_piece(problem: Problem) -> Rows:
     """All rows in one float64 copy, at one of a few capacities."""
+    if problem.is_sparse:
+        return sparse_blocks(problem, multiple_of=0)[0]
     n_rows, n_columns = problem.n_rows, problem.n_columns
     X = problem.X if problem.is_stacked else problem.X[None]
     if n_rows <= 256:
@@ -54,15 +64,20 @@ def copied_piece(problem: Problem) -> Piece:
         capacity, block = SMALL_ELEMENTS // max(n_columns, 1), block_rows(n_columns)
         while capacity < n_rows:
             capacity = 4 * max(capacity, block)
-    values = memory.padded(X, capacity, block, np.float64, 1)
-    return _piece(problem, Dense(values), capacity, block, np.float64)
+    storage: Storage = Dense(memory.padded(X, capacity, block, np.float64, 1))
+    if problem.last_column is not None:
+        own = memory.padded(problem.last_column[:, None], capacity, block, np.float64, 2)
+        storage = Overlay(storage, Dense(own, columnar=True), np.array([n_columns - 1]))
+    return _piece(problem, storage, capacity, block, np.float64)
 
 
-def shared_pieces(problem: Problem) -> list[Piece]:
+def shared_pieces(problem: Problem) -> list[Any]:
     """Pieces for threads, which read a contiguous X where it lies and in its own dtype."""
-    X, (n_rows, n_columns) = problem.X, problem.X.shape
+    if problem.is_sparse:
+        return [_on_device(block) for block in sparse_blocks(problem, multiple_of=n_cores())]
+    X, n_rows, n_columns = problem.X, problem.n_rows, problem.n_columns
     block = block_rows(n_columns)
-    if n_rows < 2 * block or problem.is_stacked or n_columns == 0:
+    if n_rows < 2 * block or problem.is_stacked or problem.last_column is not None or not n_columns:
         return [_on_device(copied_piece(problem))]
     if not (X.flags.forc and X.flags.aligned):
         X = np.ascontiguousarray(X)
@@ -104,7 +119,7 @@ def pieces_like(model: Piece, problem: Problem) -> list[Piece]:
     return pieces
 
 
-def _on_device(piece: Piece) -> Piece:
+def _on_device(piece: Any) -> Any:
     """Hand the buffers over once. Counts stay Python numbers, which the host can read for free."""
     return jax.tree.map(
         lambda leaf: jax.device_put(leaf) if isinstance(leaf, np.ndarray) else leaf, piece

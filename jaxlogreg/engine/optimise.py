@@ -11,11 +11,11 @@ from jaxlogreg.backend import select
 from jaxlogreg.engine import layout
 from jaxlogreg.engine.drivers import CompiledDriver, Driver, HostDriver
 from jaxlogreg.engine.problem import Options, Problem
+from jaxlogreg.engine.threads import in_worker
 from jaxlogreg.solvers import choice, history
 from jaxlogreg.solvers.loop import Method, Outcome
 from jaxlogreg.solvers.metric import rounding_level
 from jaxlogreg.solvers.rules.newton import Newton
-from jaxlogreg.solvers.start import usable_start
 from jaxlogreg.solvers.status import Status
 from jaxlogreg.solvers.stopping import Limits, default_tolerance
 
@@ -36,7 +36,11 @@ def tolerance(problem: Problem, options: Options) -> np.ndarray:
     if problem.weights is not None:
         counts = np.fmax(counts, problem.weights.sum(-1, keepdims=True))
     tol = default_tolerance(np.float64, counts)
-    if options.solver in ("auto", "newton") and problem.n_rows <= SIX_DIGIT_ROWS:
+    if (
+        isinstance(options.solver, str)
+        and not options.learning_rate
+        and problem.n_rows <= SIX_DIGIT_ROWS
+    ):
         return np.where(problem.may_diverge, np.minimum(tol, 1e-15), tol)
     return tol
 
@@ -49,10 +53,11 @@ def choose_method(problem: Problem, options: Options) -> Method:
 
 
 def is_compiled(problem: Problem) -> bool:
-    """Whether a pass is so short that driving it from the host would cost more than threads gain."""
+    """Whether driving the passes from the host would cost more than threads would gain."""
     shape = problem.shape
     work = shape.n_rows * (shape.row_entries + 1) * shape.n_outputs
-    return problem.is_stacked or work * max(shape.n_sharing / 4, 1) <= layout.SMALL_ELEMENTS
+    is_small = work * max(shape.n_sharing / 4, 1) <= layout.SMALL_ELEMENTS
+    return is_small or problem.is_stacked or problem.last_column is not None or in_worker()
 
 
 def choose_driver(problem: Problem, method: Method) -> Driver:
@@ -86,14 +91,16 @@ def optimise(
         may_diverge=may_diverge & check_separation,
         min_conditioning=SUSPECT_CONDITIONING * (may_diverge & check_rank),
     )
-    if start is not None:
-        theta = usable_start(*driver.objective(), method.rule, start)
-    else:
+    if start is None:
         theta = np.full((problem.n_models, shape.n_parameters), np.nan)
         if driver.has_sample and method.rule.searches:
             theta = _fit_sample(driver, theta, method, limits, shape)
+    else:
+        theta = np.broadcast_to(start, (problem.n_models, shape.n_parameters))
 
-    is_worth_float32 = method.metric_kind != "diagonal" and shape.n_rows > 4096
+    is_worth_float32 = (
+        method.metric_kind != "diagonal" and shape.n_rows > 4096 and not shape.is_sparse
+    )
     use_float32 = is_worth_float32 and method.rule.searches and not isinstance(method.rule, Newton)
     rows = "mixed" if driver.has_sample else "all"
     outcome = None

@@ -21,6 +21,7 @@ class Problem:
     weights    (M, n)
     offset     (M, K, n)
     events     (M, 1): for one-vs-all, the class index that each model takes as its event
+    last_column    (M, n): each model's own values for the last column of a shared X, which is 0
     factor     (1, d): multiplies each column's penalty
     unit       (M, d): the penalty applies to unit·coef
     lower, upper   (1, d): bounds on the coefficients; both are given, or neither
@@ -34,6 +35,7 @@ class Problem:
     weights: np.ndarray | None = None
     offset: np.ndarray | None = None
     events: np.ndarray | None = None
+    last_column: np.ndarray | None = None
     l1_ratio: float = 0.0
     factor: np.ndarray | None = None
     unit: np.ndarray | None = None
@@ -57,11 +59,15 @@ class Problem:
         return self.X.ndim == 3
 
     @property
+    def is_sparse(self) -> bool:
+        return not isinstance(self.X, np.ndarray)
+
+    @property
     def shape(self) -> Shape:
         n_rows, n_columns = self.X.shape[-2:]
-        entries = n_columns if isinstance(self.X, np.ndarray) else self.X.nnz / n_rows
+        entries = self.X.nnz / n_rows if self.is_sparse else n_columns
         n_sharing = 1 if self.is_stacked else self.n_models
-        return Shape(n_rows, n_columns, entries, self.loss.n_outputs, n_sharing)
+        return Shape(n_rows, n_columns, entries, self.loss.n_outputs, n_sharing, self.is_sparse)
 
     @property
     def likelihood(self) -> Likelihood:
@@ -112,15 +118,18 @@ class Problem:
             weights=pick(self.weights),
             offset=pick(self.offset),
             events=pick(self.events),
+            last_column=pick(self.last_column),
             unit=pick(self.unit),
         )
 
     def single(self, index: int) -> "Problem":
         """One model as an ordinary problem: X is (n, d) and y holds its own labels."""
         one = self.models(slice(index, index + 1))
+        X = one.X[0] if one.is_stacked else one.X
         return replace(
             one,
-            X=one.X[0] if one.is_stacked else one.X,
+            X=X if one.last_column is None else np.column_stack([X[:, :-1], one.last_column[0]]),
+            last_column=None,
             y=one.y if one.events is None else one.y == one.events,
             events=None,
         )
@@ -137,7 +146,45 @@ class Problem:
             y=pick(self.y),
             weights=pick(self.weights),
             offset=pick(self.offset),
+            last_column=pick(self.last_column),
         )
+
+    def columns(self, index: np.ndarray, width: int) -> "Problem":
+        """The columns in `index` of a shared X, then empty fixed ones up to `width`."""
+        n_empty = width - len(index)
+        if not n_empty and len(index) == self.n_columns:
+            return self
+
+        def pick(values: Any, fill: float) -> Any:
+            if values is None:
+                return None
+            return np.hstack(
+                [values[:, index], np.full((len(values), n_empty), fill, values.dtype)]
+            )
+
+        if self.is_sparse:
+            X = self.X[:, index]
+            X.resize(self.n_rows, width)
+            X = dense_if_cheap(X)
+        else:
+            X = np.take(self.X, np.pad(index, (0, n_empty)), axis=1, mode="clip")
+            X[:, len(index) :] = 0
+        return replace(
+            self,
+            X=X,
+            free=np.hstack([self.free[:, :1], pick(self.free[:, 1:], False)]),
+            factor=pick(self.factor, 1),
+            unit=pick(self.unit, 1),
+            lower=pick(self.lower, -np.inf),
+            upper=pick(self.upper, np.inf),
+        )
+
+
+def dense_if_cheap(X: Any) -> Any:
+    """A sparse matrix as an array, if it is tiny or would take no more memory as one."""
+    if isinstance(X, np.ndarray) or X.shape[0] * X.shape[1] > max(2**17, 2 * X.nnz):
+        return X
+    return X.toarray()
 
 
 @dataclass(frozen=True)
@@ -149,3 +196,4 @@ class Options:
     tol: float | None = None
     learning_rate: float | None = None
     keep_iterates: bool = False
+    device: Any = None

@@ -23,7 +23,7 @@ def sample_pieces(problem: Problem, pieces: list[Piece], center: np.ndarray) -> 
     """None where a useful sample would be too much of the data to save time."""
     wanted = max(ROWS_PER_COLUMN * problem.n_columns, FEWEST_ROWS)
     stride = min(round(problem.n_rows / wanted), LARGEST_STRIDE)
-    if stride < 3:
+    if stride < 3 or problem.is_sparse:
         return None
     is_special = _special_rows(problem, center[0], problem.n_rows // stride)
     special = np.flatnonzero(is_special)

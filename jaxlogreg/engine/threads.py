@@ -1,8 +1,9 @@
-"""Using every core. XLA runs a small product on one thread, but calls from several run side by side."""
+"""Using every core: XLA runs a small product on one thread, but calls can run side by side."""
 
 import contextlib
 import functools
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from jaxlogreg.design.rows import Rows
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_WORKER = "jaxlogreg-worker"
 
 
 @contextlib.contextmanager
@@ -33,18 +36,23 @@ def n_cores() -> int:
 
 @functools.cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(n_cores(), thread_name_prefix="jaxlogreg")
+    return ThreadPoolExecutor(n_cores(), thread_name_prefix=_WORKER)
+
+
+def in_worker() -> bool:
+    """Whether this is one of the pool's threads, whose fellows keep the other cores busy."""
+    return threading.current_thread().name.startswith(_WORKER)
 
 
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """The results in order. `work` must not call this function with more than one item."""
+    """The results in order."""
 
     def run(item: Item) -> Result:
         with double_precision():
             return work(item)
 
     # If the caller is interrupted, `map` cancels what has not started.
-    return map(run, items) if len(items) == 1 else _pool().map(run, items)
+    return map(run, items) if len(items) == 1 or in_worker() else _pool().map(run, items)
 
 
 def _sum_piece(term: Callable[..., Any], piece: Rows, args: tuple[Any, ...]) -> Any:

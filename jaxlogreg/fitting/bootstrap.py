@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxlogreg.fitting.many import fit_members
 from jaxlogreg.fitting.single import fit_dataset
-from jaxlogreg.inputs.dataset import Dataset, read_arrays, read_formula
+from jaxlogreg.inputs.dataset import Dataset, read_data
 from jaxlogreg.inputs.member_labels import MemberLabels
 from jaxlogreg.inputs.members import Members
 from jaxlogreg.inputs.settings import Settings
@@ -122,17 +122,14 @@ def bootstrap(
     if not isinstance(seed, Integral) or seed < 0:
         raise ValueError(f"seed must be a whole number, zero or more, not {seed!r}")
     settings = Settings.from_keywords(options)
-    per_row = {"weights": weights, "offset": offset, "trials": trials}
-    if isinstance(X, str):
-        data, settings = read_formula(X, y, settings, per_row)
-    else:
-        data = read_arrays(X, y, settings, **per_row)
+    data, settings = read_data(X, y, settings, weights, offset, trials)
     model = fit_dataset(data, settings)
     counts_rows = data.weight_kind(settings) == "frequency"
     frequencies, sampling = (data.weights, None) if counts_rows else (None, data.weights)
     drawn = _Resamples(resamples, data.X.shape[0], seed, frequencies, sampling)
     start = model.theta if model.converged else None
-    return Bootstrap(model, fit_members(_members(data, drawn, settings), settings, start), drawn)
+    models = fit_members(_members(data, drawn, settings), settings, start, is_trusted=True)
+    return Bootstrap(model, models, drawn)
 
 
 def _members(data: Dataset, weights: _Resamples, settings: Settings) -> Members:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxlogreg.engine.batches import solve_batch
-from jaxlogreg.engine.resolve import Result
+from jaxlogreg.engine.result import Result
 from jaxlogreg.fitting import reporting
 from jaxlogreg.fitting.single import read_start
 from jaxlogreg.inputs.members import Members, read_members
@@ -46,7 +46,12 @@ def fit_many(
 
 
 def fit_members(
-    members: Members, settings: Settings, start: Any = None, names: list[Any] | None = None
+    members: Members,
+    settings: Settings,
+    start: Any = None,
+    names: list[Any] | None = None,
+    *,
+    is_trusted: bool = False,
 ) -> Models:
     n_models, n_classes = len(members), members.labels.classes.shape[1]
     batch = members.batch(settings)
@@ -64,7 +69,7 @@ def fit_members(
             ]
         )
     else:
-        result = solve_batch(batch, settings, theta)
+        result = solve_batch(batch, settings, theta, is_trusted=is_trusted)
     classes = np.broadcast_to(members.labels.classes, (n_models, n_classes))
     models = Models(
         result,

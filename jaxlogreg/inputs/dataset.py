@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxlogreg.engine.problem import Problem
+from jaxlogreg.engine.problem import Problem, dense_if_cheap
 from jaxlogreg.inputs import arrays
 from jaxlogreg.inputs.labels import Labels, encode_counts, encode_labels
 from jaxlogreg.inputs.penalty import with_penalty
@@ -68,12 +68,23 @@ def read_features(X: Any, settings: Settings) -> tuple[Any, Schema]:
     encoder = None
     if is_frame(X):
         encoder, X = encode_frame(X, intercept=settings.fit_intercept)
-    X = arrays.as_matrix(X)
+    X = dense_if_cheap(arrays.as_matrix(X))
     if X.shape[0] == 0:
         raise ValueError("X has no rows")
     if X.shape[1] == 0 and not settings.fit_intercept:
         raise ValueError("X has no columns and fit_intercept is False, so there is nothing to fit")
     return X, Schema(X.shape[1], encoder)
+
+
+def read_data(
+    X: Any, y: Any, settings: Settings, weights: Any, offset: Any, trials: Any
+) -> tuple[Dataset, Settings]:
+    """From arrays, or from a formula and a data frame in their places."""
+    if isinstance(X, str):
+        return read_formula(
+            X, y, settings, {"weights": weights, "offset": offset, "trials": trials}
+        )
+    return read_arrays(X, y, settings, weights, offset, trials), settings
 
 
 def read_arrays(

@@ -8,9 +8,9 @@ import numpy as np
 from jaxlogreg.engine.drivers import objective_over_rows
 from jaxlogreg.engine.problem import Problem
 from jaxlogreg.engine.threads import double_precision
-from jaxlogreg.objective import terms
 from jaxlogreg.inputs.arrays import as_numbers
 from jaxlogreg.inputs.settings import Settings
+from jaxlogreg.objective import terms
 
 
 def with_penalty(problem: Problem, settings: Settings) -> Problem:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxlogreg.engine.problem import Options
-from jaxlogreg.solvers.choice import check_solver
+from jaxlogreg.solvers.choice import check_nonsmooth_solver, check_solver
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,8 @@ class Settings(Options):
             isinstance(self.max_iter, Integral) and 0 <= self.max_iter < 2**31
         ):
             raise ValueError(f"max_iter must be a whole number, not {self.max_iter!r}")
+        if self.l1_ratio or self.lower is not None or self.upper is not None:
+            check_nonsmooth_solver(self.solver)
         _check_choice("multiclass", self.multiclass, ("softmax", "ovr"))
         _check_choice("weight_kind", self.weight_kind, (None, "frequency", "sampling"))
         for name in ("fit_intercept", "standardize", "firth", "keep_iterates"):

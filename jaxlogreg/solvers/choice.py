@@ -37,6 +37,7 @@ class Shape:
     row_entries: float
     n_outputs: int = 1
     n_sharing: int = 1
+    is_sparse: bool = False
 
     @property
     def n_parameters(self) -> int:
@@ -46,14 +47,16 @@ class Shape:
         """Roughly what measuring a metric costs, in passes over the rows."""
         width, vectors = self.n_columns + 1, self.n_outputs * self.n_sharing
         # In units of one multiply-add in a matrix product. Reading X costs more than using it.
-        one_pass = self.n_rows * (self.row_entries * (20 + 8 * vectors) + 250 * vectors)
+        per_entry = 90 + 30 * vectors if self.is_sparse else 20 + 8 * vectors
+        one_pass = self.n_rows * (self.row_entries * per_entry + 250 * vectors)
+        per_row = 50 * self.row_entries**2 if self.is_sparse else (width + 30) * width
         if kind == "diagonal":
             return 2.0
         if kind == "pooled":
-            return 1 + (self.n_rows * width**2 + 4 * width**3) / one_pass
+            return 1 + (self.n_rows * per_row + 4 * width**3) / one_pass
         n_pairs = self.n_outputs * (self.n_outputs + 1) / 2
-        gram = self.n_rows * n_pairs * (width + 30) * width
-        return 1 + self.n_sharing * (gram + 4 * self.n_parameters**3) / one_pass
+        per_model = self.n_rows * n_pairs * per_row + 4 * self.n_parameters**3
+        return 1 + self.n_sharing * per_model / one_pass
 
 
 def check_solver(solver: Any, learning_rate: Any) -> None:
@@ -65,6 +68,14 @@ def check_solver(solver: Any, learning_rate: Any) -> None:
         )
     if learning_rate is not None and solver != "gd":
         raise ValueError("learning_rate applies only to solver='gd'")
+
+
+def check_nonsmooth_solver(solver: Any) -> None:
+    if not (isinstance(solver, str) and solver in ("auto", "newton")):
+        raise ValueError(
+            "An L1 penalty or bounds need solver='auto' or 'newton', which give exact zeros; "
+            "the other solvers are for smooth costs"
+        )
 
 
 def choose_metric(solver: Any, shape: Shape, may_diverge: bool) -> str:

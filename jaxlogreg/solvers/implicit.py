@@ -12,9 +12,9 @@ import jax.numpy as jnp
 from jax import lax
 from jax.scipy.sparse.linalg import cg
 
-from jaxlogreg.backend import Array
+from jaxlogreg.backend import Array, dot
 from jaxlogreg.objective.objective import Objective
-from jaxlogreg.solvers.loop import Method, Outcome
+from jaxlogreg.solvers.loop import Outcome
 from jaxlogreg.solvers.metric import metric_at
 from jaxlogreg.solvers.status import Status
 
@@ -23,29 +23,58 @@ Inputs = TypeVar("Inputs")
 
 def differentiable_optimum(
     optimise: Callable[[Inputs], Outcome],
-    objective_of: Callable[[Inputs], Objective],
-    method: Method,
+    objective_of: Callable[[Inputs], tuple[Objective, Array | None]],
+    metric_kind: str,
 ) -> Callable[[Inputs], Outcome]:
-    """Give `optimise` derivatives. They are NaN where it did not converge."""
+    """Give `optimise` derivatives. They are NaN where it did not converge.
+
+    `objective_of` gives the smooth part of the cost, and the L1 strengths if there are any.
+    """
     optimum = jax.custom_jvp(optimise)
 
     @optimum.defjvp
     def optimum_jvp(primals: tuple[Inputs], tangents: tuple[Inputs]) -> tuple[Outcome, Outcome]:
         outcome = optimum(*primals)
         theta = outcome.theta
-        _, change = jax.jvp(lambda inputs: objective_of(inputs).evaluate(theta), primals, tangents)
-        objective = objective_of(*primals)
-        metric = metric_at(*lax.stop_gradient((objective, theta)), method.metric_kind, theta.dtype)
 
-        def whitened_hessian_times(vector: Array) -> Array:
-            return metric.whiten(objective.hessian_times(theta, metric.unwhiten(vector)))
+        def cost_and_gradient(inputs: Inputs) -> tuple[Array, Array]:
+            objective, lasso = objective_of(inputs)
+            _, cost, gradient = objective.evaluate(theta)
+            pull = 0 if lasso is None else lasso * jnp.sign(theta) / objective.total_weight
+            return cost + dot(pull, theta), gradient + pull
 
-        tolerance = float(jnp.finfo(theta.dtype).eps) ** 0.75
-        solved, _ = cg(whitened_hessian_times, metric.whiten(change.gradient), tol=tolerance)
+        _, (cost_change, gradient_change) = jax.jvp(cost_and_gradient, primals, tangents)
+        objective, lasso = objective_of(*primals)
+        # On both sides of the linear solve, which would swallow NaN in either mode.
         defined = jnp.where(outcome.status == Status.CONVERGED, 1, jnp.nan).astype(theta.dtype)
+        gradient_change *= defined
+        if lasso is None:
+            step = _newton_step(objective, theta, gradient_change, metric_kind)
+        else:
+            step = _step_on_support(objective, theta, gradient_change, (theta != 0) | (lasso == 0))
         constant: Any = jax.tree.map(jax.custom_derivatives.zero_from_primal, outcome)
-        return outcome, constant._replace(
-            theta=-defined * metric.unwhiten(solved), cost=defined * change.cost
-        )
+        return outcome, constant._replace(theta=defined * step, cost=defined * cost_change)
 
     return optimum
+
+
+def _newton_step(objective: Objective, theta: Array, gradient: Array, metric_kind: str) -> Array:
+    """−H⁻¹·gradient, by conjugate gradients under a metric: one or two products if it is exact."""
+    metric = metric_at(*lax.stop_gradient((objective, theta)), metric_kind, theta.dtype)
+
+    def whitened_hessian_times(vector: Array) -> Array:
+        return metric.whiten(objective.hessian_times(theta, metric.unwhiten(vector)))
+
+    tolerance = float(jnp.finfo(theta.dtype).eps) ** 0.75
+    return -metric.unwhiten(cg(whitened_hessian_times, metric.whiten(gradient), tol=tolerance)[0])
+
+
+def _step_on_support(objective: Objective, theta: Array, gradient: Array, moves: Array) -> Array:
+    """The same for the parameters that move. Those that an L1 penalty holds at zero stay there."""
+    moves = (moves & jnp.tile(objective.free, objective.n_outputs))[0]
+    hessian = jax.jacfwd(lambda flat: objective.evaluate(flat[None]).gradient[0])(theta[0])
+    if objective.n_outputs > 1:  # keeps the sum of the intercepts, which softmax ignores
+        is_intercept = jnp.arange(len(moves)) % objective.free.shape[1] == 0
+        hessian += is_intercept & is_intercept[:, None]
+    hessian = jnp.where(moves & moves[:, None], hessian, jnp.eye(len(moves), dtype=theta.dtype))
+    return -jnp.linalg.solve(hessian, moves * gradient[0])[None]

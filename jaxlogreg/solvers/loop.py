@@ -39,6 +39,16 @@ class Outcome(NamedTuple):
     status: Array
     record: Array
 
+    @classmethod
+    def of(
+        cls, theta: Array, cost: Array, n_iter: Array, status: Array, record: Array
+    ) -> "Outcome":
+        """With NaN for the models that cannot be fitted."""
+        xp = namespace(status)
+        failed = (status == Status.INVALID) | (status == Status.ONE_CLASS)
+        theta, cost = xp.where(failed, np.nan, theta), xp.where(failed, np.nan, cost)
+        return cls(theta, cost, n_iter, status, record)
+
 
 class _Run(NamedTuple):
     point: Point
@@ -70,12 +80,11 @@ def minimise(
     xp = namespace(null)
     start = xp.asarray(start)
     unknown = xp.full_like(null.cost, np.inf)
-    status = xp.where(null.lacks_class, Status.ONE_CLASS, Status.RUNNING)
     run = _Run(
         point=Point(start, unknown, xp.zeros_like(start)),
         tally=stopping.new_tally(null.cost),
         record=history.empty_record(null.theta, method.history_slots, method.keep_iterates),
-        status=xp.where(null.invalid, Status.INVALID, status).astype(xp.int32),
+        status=stopping.first_status(null),
         newton_step=xp.zeros_like(start),
         gap=unknown,
     )
@@ -89,9 +98,7 @@ def minimise(
         converged = run.status == Status.CONVERGED
         theta = xp.where(converged, theta + run.newton_step, theta)
         cost = xp.where(converged, cost - run.gap, cost)
-    failed = (run.status == Status.INVALID) | (run.status == Status.ONE_CLASS)
-    theta, cost = xp.where(failed, np.nan, theta), xp.where(failed, np.nan, cost)
-    return Outcome(theta, cost, run.tally.n_iter, run.status, run.record)
+    return Outcome.of(theta, cost, run.tally.n_iter, run.status, run.record)
 
 
 def _run_round(
@@ -140,8 +147,7 @@ def _run_round(
         conditioning=conditioning,
         can_stall=method.rule.searches,
     )
-    broken = xp.where(tally.n_iter == 0, Status.INVALID, Status.STALLED)
-    status = xp.where(xp.isfinite(point.cost + gap), status, broken)
+    status = stopping.unless_broken(status, tally, point.cost + gap)
     status = xp.where(unusable, Status.ILL_CONDITIONED, status)
     return _Run(
         point,

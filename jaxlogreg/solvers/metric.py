@@ -94,7 +94,7 @@ def _factor(matrix: Array, free: Array, dtype: Any) -> tuple[Array, Array, Array
     root = lax.linalg.triangular_solve(
         lower, jnp.broadcast_to(identity, lower.shape), left_side=True, lower=True
     )
-    has_empty_column = (free & (scale == 0)).any(-1, keepdims=True)
+    has_empty_column = (free & (diagonal <= 0)).any(-1, keepdims=True)
     conditioning = jnp.where(has_empty_column, 0, 1 / (root**2).sum((1, 2))[:, None])
     return scale, root, conditioning
 

@@ -1,7 +1,6 @@
 """`solve`: a whole fit as one pure function."""
 
 import functools
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -18,6 +17,8 @@ from jaxlogreg.solvers import choice
 from jaxlogreg.solvers.history import History, as_history
 from jaxlogreg.solvers.implicit import differentiable_optimum
 from jaxlogreg.solvers.loop import Method, Outcome, minimise
+from jaxlogreg.solvers.proximal import canonical, cold_start, minimise_proximal
+from jaxlogreg.solvers.quadratic import Nonsmooth
 from jaxlogreg.solvers.start import default_start, usable_start
 from jaxlogreg.solvers.status import Status
 from jaxlogreg.solvers.stopping import Limits, default_tolerance
@@ -39,6 +40,7 @@ class Solution(NamedTuple):
 class _Inputs(NamedTuple):
     block: Block
     alpha: Array
+    l1_ratio: Array | None
     start: Array | None
     method: Method
     limits: Limits
@@ -50,6 +52,7 @@ def solve(
     *,
     solver: Any = "auto",
     alpha: Array = 0.0,
+    l1_ratio: Array = 0.0,
     weights: Array | None = None,
     offset: Array | None = None,
     n_classes: int | None = None,
@@ -82,7 +85,12 @@ def solve(
         check_theta(start, n_columns, n_classes, "start")
     loss = loss_for(n_classes)
     shape = choice.Shape(n_rows, n_columns, n_columns, loss.n_outputs)
-    kind = choice.choose_metric(solver, shape, may_diverge=is_traced(alpha) or not alpha > 0)
+    if is_traced(l1_ratio) or l1_ratio != 0:
+        choice.check_nonsmooth_solver(solver)
+        solver = "newton"
+    else:
+        l1_ratio = None
+    kind = choice.choose_metric(solver, shape, may_diverge=not is_traced(alpha) and alpha == 0)
     rule = choice.choose_rule(solver, kind, learning_rate, keep_iterates)
     limits = Limits(
         tol=default_tolerance(dtype, n_rows) if tol is None else tol,
@@ -91,46 +99,58 @@ def solve(
         may_diverge=True,
     )
     method = Method(rule, kind, dtype, keep_iterates=keep_iterates)
-    y, weights, offset = (None if a is None else jnp.asarray(a) for a in (y, weights, offset))
-    return _solve(X, y, weights, offset, alpha, start, method, limits, loss, fit_intercept)
+    data = tuple(None if a is None else jnp.asarray(a) for a in (X, y, weights, offset))
+    return _solve(data, alpha, l1_ratio, start, method, limits, loss, fit_intercept)
 
 
 @functools.partial(jax.jit, static_argnames=("loss", "fit_intercept"))
 def _solve(
-    X: Array,
-    y: Array,
-    weights: Array | None,
-    offset: Array | None,
+    data: tuple[Any, Any, Any, Any],
     alpha: Array,
+    l1_ratio: Array | None,
     start: Array | None,
     method: Method,
     limits: Limits,
     loss: Loss,
     fit_intercept: bool,
 ) -> Solution:
-    dtype, width = method.gram_dtype, X.shape[1] + 1
+    dtype, width = method.gram_dtype, data[0].shape[1] + 1
     is_coef = np.arange(width) > 0
 
-    def set_up(inputs: _Inputs, rows: Rows) -> tuple[Objective, NullModel]:
-        ridge = inputs.alpha * jnp.tile(is_coef, loss.n_outputs)[None]
+    def set_up(inputs: _Inputs, rows: Rows) -> tuple[Objective, NullModel, Array | None]:
+        strength = inputs.alpha * jnp.tile(is_coef, loss.n_outputs)[None]
+        lasso = None if inputs.l1_ratio is None else strength * inputs.l1_ratio
+        ridge = strength if lasso is None else strength - lasso
         center = jax.lax.stop_gradient(_typical_row(inputs.block)) * fit_intercept
-        return prepare(rows, Likelihood(loss), ridge, (is_coef | fit_intercept)[None], center)
+        free = (is_coef | fit_intercept)[None]
+        return *prepare(rows, Likelihood(loss), ridge, free, center), lasso
 
     def optimise(inputs: _Inputs) -> Outcome:
-        objective, null = set_up(inputs, _blocked(inputs.block))
-        rule = inputs.method.rule
+        objective, null, lasso = set_up(inputs, _blocked(inputs.block))
+        method, limits = inputs.method, inputs.limits._replace(may_diverge=inputs.alpha == 0)
         if inputs.start is None:
-            theta = default_start(null, rule)
+            theta = default_start(null, method.rule)
         else:
-            theta = usable_start(objective, null, rule, inputs.start.reshape(1, -1))
-        limits = inputs.limits._replace(may_diverge=inputs.alpha == 0)
-        return minimise(objective, null, theta, inputs.method, limits)
+            theta = usable_start(objective, null, method.rule, inputs.start.reshape(1, -1))
+        if lasso is None:
+            return minimise(objective, null, theta, method, limits)
+        null = null._replace(invalid=null.invalid | (lasso < 0).any())
+        unbounded = jnp.full_like(lasso, np.inf)
+        penalty, warm = Nonsmooth(lasso, -unbounded, unbounded), cold_start(objective, theta)
+        outcome, _ = minimise_proximal(objective, null, penalty, warm, method, limits)
+        return outcome._replace(
+            theta=canonical(objective.by_output(outcome.theta), lasso, objective.ridge)
+        )
 
-    method = replace(method, rule=jax.tree.map(lambda a: jnp.asarray(a, dtype), method.rule))
-    limits = limits._replace(tol=jnp.asarray(limits.tol, dtype))
-    block = as_block(X, y, weights, offset, dtype)
-    optimum = differentiable_optimum(optimise, lambda given: set_up(given, given.block)[0], method)
-    outcome = optimum(_Inputs(block, jnp.asarray(alpha, dtype), start, method, limits))
+    def as_dtype(tree: Any) -> Any:
+        return jax.tree.map(lambda value: jnp.asarray(value, dtype), tree)
+
+    optimum = differentiable_optimum(
+        optimise, lambda inputs: set_up(inputs, inputs.block)[::2], method.metric_kind
+    )
+    limits = limits._replace(tol=as_dtype(limits.tol))
+    block = as_block(*data, dtype)
+    outcome = optimum(_Inputs(block, *as_dtype((alpha, l1_ratio, start, method)), limits))
 
     theta_shape = (width,) if loss.n_outputs == 1 else (loss.n_outputs, width)
     theta, status = outcome.theta.reshape(theta_shape), outcome.status[0, 0]

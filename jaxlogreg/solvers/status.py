@@ -19,5 +19,5 @@ class Status(enum.IntEnum):
     ONE_CLASS = 5
     """A class has no rows, so its intercept is infinite."""
     ILL_CONDITIONED = 6
-    """The Hessian is worse than `Limits.min_conditioning`. Hosts act on this; users never see it."""
+    """The Hessian is worse than `Limits.min_conditioning`. The engine acts on this."""
     RUNNING = 7

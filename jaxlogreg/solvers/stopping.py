@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxlogreg.backend import Array, namespace
+from jaxlogreg.objective.objective import NullModel
 from jaxlogreg.solvers.status import Status
 
 MAX_DRIFT = 2.5
@@ -63,6 +64,19 @@ def default_tolerance(dtype: Any, n_observations: Array) -> Array:
 def _sure_precision(cost: Array) -> float:
     """A relative gap that even ill-conditioned problems can reach in the dtype of `cost`."""
     return 1e-6 if cost.dtype == np.float32 else 1e-10
+
+
+def first_status(null: NullModel) -> Array:
+    xp = namespace(null)
+    status = xp.where(null.lacks_class, Status.ONE_CLASS, Status.RUNNING)
+    return xp.where(null.invalid, Status.INVALID, status).astype(xp.int32)
+
+
+def unless_broken(status: Array, tally: Tally, value: Array) -> Array:
+    """NaN or infinity before the first step comes from the data, and after it from the solver."""
+    xp = namespace(status)
+    broken = xp.where(tally.n_iter == 0, Status.INVALID, Status.STALLED)
+    return xp.where(xp.isfinite(value), status, broken)
 
 
 def new_tally(column: Array) -> Tally:

@@ -1,0 +1,50 @@
+"""A matrix with some columns held apart, densely.
+
+This serves the numeric columns of a mostly categorical X, and a column that differs between
+models that share all the others.
+"""
+
+from typing import Any
+
+import jax.numpy as jnp
+
+from jaxlogreg.backend import Array, pytree
+from jaxlogreg.design.dense import Dense
+
+
+@pytree
+class Overlay:
+    """`base` is zero in `columns`, whose values are in `top`, a columnar `Dense`."""
+
+    base: Any
+    top: Dense
+    columns: Array
+
+    def window(self, start: Array, size: int, dtype: Any) -> "Overlay":
+        base, top = self.base.window(start, size, dtype), self.top.window(start, size, dtype)
+        return Overlay(base, top, self.columns)
+
+    def times(self, coef: Array) -> Array:
+        return self.base.times(coef) + self.top.times(coef[..., self.columns])
+
+    def transpose_times(self, values: Array) -> Array:
+        sums = self.base.transpose_times(values)
+        return sums.at[..., self.columns].set(self.top.transpose_times(values))
+
+    def gram_diagonal(self, weights: Array, center: Array) -> Array:
+        squares = self.base.gram_diagonal(weights, center)
+        own = self.top.gram_diagonal(weights, center[:, self.columns])
+        return squares.at[..., self.columns].set(own)
+
+    def gram(self, weights: Array, center: Array, dtype: Any) -> Array:
+        n_models, n_weights, n_rows = weights.shape
+        own_center, at = center[:, self.columns], 1 + self.columns
+        centered = self.top.values - own_center[:, :, None]
+        weighted = (weights[:, :, None] * centered[:, None]).reshape(n_models, -1, n_rows)
+        totals = weighted.sum(-1, keepdims=True)
+        across = self.base.transpose_times(weighted) - totals * center[:, None]
+        across = jnp.concatenate([totals, across], -1).reshape(n_models, n_weights, len(at), -1)
+        own = Dense(centered, columnar=True).gram(weights, 0 * own_center, weights.dtype)
+        across = across.at[..., at].set(own[..., 1:, 1:])
+        gram = self.base.gram(weights, center[:1], dtype).astype(weights.dtype)
+        return gram.at[:, :, at].set(across).at[..., at].set(across.swapaxes(-1, -2))

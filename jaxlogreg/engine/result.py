@@ -1,0 +1,83 @@
+"""What was found for a batch of models."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from jaxlogreg.solvers import history
+from jaxlogreg.solvers.loop import Outcome
+from jaxlogreg.solvers.status import Status
+
+
+@dataclass
+class Result:
+    """What was found, with the model axis first.
+
+    theta       (M, K, 1 + d)
+    cost, n_iter, status   (M,)
+    record      (M, slots, columns): see `solvers.history`
+    aliased     (M, 1 + d): columns that depend on earlier ones, and so were left at 0
+    divergence  (M, K, 1 + d): 0 for a finite estimate; ±1 for ±infinity; NaN for an unknown sign
+    """
+
+    theta: np.ndarray
+    cost: np.ndarray
+    n_iter: np.ndarray
+    status: np.ndarray
+    record: np.ndarray
+    aliased: np.ndarray
+    divergence: np.ndarray
+
+    @classmethod
+    def of(cls, outcome: Outcome, n_outputs: int) -> "Result":
+        theta = outcome.theta.reshape(len(outcome.theta), n_outputs, -1).copy()
+        return cls(
+            theta,
+            outcome.cost[:, 0].copy(),
+            outcome.n_iter[:, 0].copy(),
+            outcome.status[:, 0].copy(),
+            outcome.record.copy(),
+            aliased=np.zeros(theta.shape[::2], bool),
+            divergence=np.zeros(theta.shape, np.float32),
+        )
+
+    @classmethod
+    def interleave(cls, results: list["Result"]) -> "Result":
+        """The first model of each result, then the second of each, and so on."""
+        stacks = (np.stack([getattr(own, f.name) for own in results], 1) for f in fields(cls))
+        return cls(*(stack.reshape(-1, *stack.shape[2:]) for stack in stacks))
+
+    @classmethod
+    def concatenate(cls, results: list["Result"]) -> "Result":
+        slots = results[0].record.shape[1]
+        results = [own.with_slots(slots) for own in results]
+        return cls(
+            *(np.concatenate([getattr(own, f.name) for own in results]) for f in fields(cls))
+        )
+
+    def with_slots(self, slots: int) -> "Result":
+        if self.record.shape[1] == slots:
+            return self
+        return replace(self, record=history.resized(self.record, slots))
+
+    def estimates(self) -> np.ndarray:
+        """`theta`, with ±infinity where it diverges and NaN where there is no estimate."""
+        is_found = (self.status == Status.CONVERGED) | (self.status == Status.SEPARATED)
+        estimates = np.where(self.divergence == 0, self.theta, np.copysign(np.inf, self.divergence))
+        is_known = is_found[:, None, None] & ~self.aliased[:, None] & ~np.isnan(self.divergence)
+        return np.where(is_known, estimates, np.nan)
+
+    def unsettled(self) -> np.ndarray:
+        """The models with valid data that did not converge."""
+        status = self.status
+        settled = (status == Status.CONVERGED) | (status == Status.INVALID)
+        return np.flatnonzero(~settled & (status != Status.ONE_CLASS))
+
+    def __getitem__(self, index: Any) -> "Result":
+        return Result(*(getattr(self, field.name)[index] for field in fields(self)))
+
+    def __setitem__(self, index: Any, other: "Result") -> None:
+        other = other.with_slots(self.record.shape[1])
+        for field in fields(self):
+            getattr(self, field.name)[index] = getattr(other, field.name)

@@ -1,0 +1,104 @@
+"""Testing each of many candidate columns beside the same covariates."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxlogreg.engine.batches import Batch, map_groups, solve_batch
+from jaxlogreg.engine.drivers import objective_over_rows
+from jaxlogreg.engine.problem import Problem
+from jaxlogreg.fitting import reporting
+from jaxlogreg.fitting.single import fit_dataset
+from jaxlogreg.inputs.arrays import as_matrix, is_sparse
+from jaxlogreg.inputs.dataset import read_arrays
+from jaxlogreg.inputs.settings import Settings
+from jaxlogreg.models import STATUS_NAMES
+from jaxlogreg.solvers.metric import metric_at
+from jaxlogreg.tabular.frames import is_frame
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def scan(
+    candidates: Any,
+    y: Any,
+    *,
+    covariates: Any = None,
+    weights: Any = None,
+    offset: Any = None,
+    trials: Any = None,
+    **options: Any,
+) -> "pd.DataFrame":
+    """Fit `y` on the covariates and one column of `candidates` (n, m), for each column in turn.
+
+    Returns one row for each candidate: `term`, `estimate`, `std_error`, `statistic`, the Wald
+    `p_value` and `status`. A candidate that is constant or depends on the covariates is "aliased".
+    """
+    import pandas as pd
+    from scipy.special import ndtr
+
+    settings = Settings.from_keywords(options)
+    if np.any(settings.alpha) or settings.lower is not None or settings.upper is not None:
+        raise ValueError("A scan gives p-values, so it takes no penalty and no bounds")
+    names = (
+        list(getattr(candidates, "column_names", candidates.columns))
+        if is_frame(candidates)
+        else None
+    )
+    candidates = as_matrix(candidates, "candidates")
+    n_rows, n_candidates = candidates.shape
+    covariates = np.empty((n_rows, 0)) if covariates is None else covariates
+    data = read_arrays(covariates, y, settings, weights, offset, trials)
+    if data.X.shape[0] != n_rows or not n_candidates:
+        raise ValueError(
+            f"candidates must have shape ({data.X.shape[0]}, m), not {candidates.shape}"
+        )
+    if data.labels.event is None:
+        raise ValueError(f"A scan needs two classes, but y has {len(data.labels.classes)}")
+    if data.weight_kind(settings) == "sampling":
+        raise ValueError("A scan takes only weights that count rows; for others, use fit_many")
+
+    null, base = fit_dataset(data, settings), data.problem(settings)
+    shared = np.column_stack([base.X.toarray() if is_sparse(base.X) else base.X, np.zeros(n_rows)])
+    free = np.append(base.free & ~null.result.aliased, True)[None]
+    by_candidate = candidates.T.tocsr() if is_sparse(candidates) else candidates.T
+
+    def problem(members: np.ndarray) -> Problem:
+        own = by_candidate[members]
+        return replace(
+            base,
+            X=shared,
+            last_column=own.toarray() if is_sparse(own) else own,
+            alpha=np.zeros((len(members), 1)),
+            free=free,
+        )
+
+    batch = Batch(np.broadcast_to(n_rows, n_candidates), problem)
+    start = np.append(null.theta, 0)[None] if null.converged else None
+    result = solve_batch(batch, settings, start, is_trusted=True)
+    reporting.warn_about_batch(result.status)
+
+    def last_variance(group: Problem, members: np.ndarray) -> np.ndarray:
+        objective, _ = objective_over_rows(group)
+        theta = result.theta[members, 0]
+        last = np.zeros_like(theta)
+        last[:, -1] = 1
+        whitened = metric_at(objective, theta, "exact", np.float64).whiten(last)
+        return (whitened**2).sum(1) / objective.total_weight[:, 0]
+
+    estimate, std_error = result.estimates()[:, 0, -1], np.empty(n_candidates)
+    for members, variance in map_groups(batch, last_variance):
+        std_error[members] = np.sqrt(variance)
+    std_error[~np.isfinite(estimate)] = np.nan
+    return pd.DataFrame(
+        {
+            "term": names or [f"x{index}" for index in range(n_candidates)],
+            "estimate": estimate,
+            "std_error": std_error,
+            "statistic": estimate / std_error,
+            "p_value": 2 * ndtr(-abs(estimate / std_error)),
+            "status": np.where(result.aliased[:, -1], "aliased", STATUS_NAMES[result.status]),
+        }
+    )

@@ -1,0 +1,138 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+import jaxlogreg as jlr
+from tests.reference import SOLVERS, optimum, simulate
+
+X, y = simulate()
+UNSCALED = X * [1e-3, 1, 50] + [0, 200, 0]
+
+
+@pytest.mark.parametrize("solver", [*SOLVERS, optax.adam(0.1), optax.lbfgs()], ids=range(9))
+@pytest.mark.parametrize("is_double", [False, True], ids=["float32", "float64"])
+def test_every_solver_reaches_the_optimum_in_the_callers_dtype(solver, is_double):
+    with jax.enable_x64(is_double):
+        solution = jlr.solve(UNSCALED, y, solver=solver, alpha=0.0)
+        separated = jlr.solve(UNSCALED, (X[:, 0] + X[:, 2] > 0) * 1, solver=solver, alpha=0.0)
+    assert solution.converged
+    assert solution.theta.dtype == (np.float64 if is_double else np.float32)
+    expected = optimum(UNSCALED, y)
+    np.testing.assert_allclose(solution.theta, expected, rtol=2e-4 if is_double else 1e-2)
+    assert not separated.converged
+    assert separated.status == jlr.Status.SEPARATED or not isinstance(solver, str)
+
+
+def test_each_member_of_a_batch_has_its_own_status(x64):
+    flagged = np.column_stack([X[:, :2], np.arange(200) < 5])
+    with_nan = np.where(np.arange(200)[:, None] == 7, np.nan, X)
+    members = [
+        (X, y, jlr.Status.CONVERGED),
+        (X, 2 * y - 1, jlr.Status.INVALID),
+        (with_nan, y, jlr.Status.INVALID),
+        (X, 0 * y, jlr.Status.ONE_CLASS),
+        (flagged, y | (np.arange(200) < 5), jlr.Status.SEPARATED),
+    ]
+    Xs, ys, statuses = map(np.array, zip(*members, strict=True))
+    solutions = jax.jit(jax.vmap(jlr.solve))(Xs, ys)
+    assert solutions.status.tolist() == statuses.tolist()
+    assert np.isnan(solutions.cost[1:4]).all()
+    assert solutions.n_iter.max() < 60
+    np.testing.assert_allclose(solutions.theta[0], optimum(X, y), rtol=1e-6)
+
+
+def test_any_start_leads_to_the_optimum(x64):
+    starts = np.random.default_rng(0).normal(size=(60, 4)) * np.geomspace(0.1, 1e6, 60)[:, None]
+    solutions = jax.vmap(lambda start: jlr.solve(X, y, solver="newton", start=start))(starts)
+    assert solutions.converged.all()
+    np.testing.assert_allclose(solutions.theta, np.tile(optimum(X, y), (60, 1)), rtol=1e-6)
+
+
+def test_new_values_compile_nothing(x64, compilations):
+    jlr.solve(X, y, alpha=1.0, tol=1e-8, max_iter=50)
+    compilations.clear()
+    assert jlr.solve(X[::-1], 1 - y, alpha=3.0, tol=1e-12, max_iter=70).converged
+    assert compilations == []
+
+
+def test_large_data_goes_in_blocks(x64):
+    X, y = simulate(9001, 3)
+    np.testing.assert_allclose(jlr.solve(X, y).theta, optimum(X, y), rtol=1e-6)
+
+
+def test_history_is_bounded_and_ends_at_the_last_iteration(x64):
+    options = {"solver": "gd", "learning_rate": 1e-5, "max_iter": 5000, "keep_iterates": True}
+    solution = jlr.solve(X, y, **options)
+    iterations = np.asarray(solution.history.iteration)
+    last = np.nanargmax(iterations)
+    assert len(iterations) < 2000
+    assert iterations[:1000].tolist() == list(range(1000))
+    assert iterations[last] == solution.n_iter == 5000
+    np.testing.assert_array_equal(solution.history.theta[last], solution.theta)
+
+
+def test_lasso_has_scikit_learns_zeros(x64):
+    X = simulate()[0] / 8
+    peer = LogisticRegression(l1_ratio=1, solver="saga", tol=1e-12, max_iter=10_000)
+    solution = jlr.solve(X, y, alpha=1.0, l1_ratio=1.0)
+    np.testing.assert_allclose(solution.coef, peer.fit(X, y).coef_[0], rtol=1e-6)
+    assert (solution.coef == 0).any()
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"n_classes": 3}, {"l1_ratio": 0.7}], ids=["binary", "softmax", "elastic net"]
+)
+def test_derivatives_of_the_optimum_equal_finite_differences(x64, options):
+    rng, n_classes = np.random.default_rng(2), options.get("n_classes", 2)
+    X, y = simulate(n_classes=n_classes)
+    offset = rng.normal(size=(200, 3) if n_classes == 3 else 200) / 4
+    inputs = {"X": X, "alpha": 9.0, "weights": 0.5 + rng.random(200), "offset": offset}
+
+    @jax.jit
+    def score(inputs):
+        solution = jlr.solve(y=y, tol=1e-20, **inputs, **options)
+        return jnp.sum(jnp.cos(1 + solution.theta)) + solution.cost
+
+    gradient = jax.grad(score)(inputs)
+    for name, value in inputs.items():
+        step = 1e-5 * rng.normal(size=np.shape(value))
+        difference = score(inputs | {name: value + step}) - score(inputs | {name: value - step})
+        assert float(np.sum(gradient[name] * step)) == pytest.approx(
+            float(difference) / 2, rel=1e-5
+        ), name
+
+
+@pytest.mark.parametrize("is_double", [False, True], ids=["float32", "float64"])
+def test_transforms_nest_in_any_order(is_double):
+    def slope(alpha):
+        return jlr.solve(X, y, alpha=alpha).coef[0]
+
+    def exact(alpha):
+        return optimum(X, y, alpha=alpha)[1]
+
+    alphas = np.array([1.0, 20.0])
+    first = [(exact(a + 1e-3) - exact(a - 1e-3)) / 2e-3 for a in alphas]
+    second = (exact(20.1) - 2 * exact(20.0) + exact(19.9)) / 0.01
+    with jax.enable_x64(is_double):
+        alphas = jnp.asarray(alphas)
+        scanned = jax.grad(lambda a: jax.lax.scan(lambda s, a: (s + slope(a), None), 0.0, a)[0])
+        results = [
+            jax.vmap(jax.jit(jax.grad(slope)))(alphas),
+            jax.jit(lambda a: jax.jvp(jax.vmap(slope), (a,), (jnp.ones(2),))[1])(alphas),
+            scanned(alphas),
+        ]
+        curvature = float(jax.hessian(slope)(20.0))
+    for result in results:
+        np.testing.assert_allclose(result, first, rtol=1e-5 if is_double else 1e-3)
+    assert curvature == pytest.approx(second, rel=1e-3)
+
+
+def test_derivatives_of_an_unfinished_solve_are_nan(x64):
+    def slope(alpha, max_iter):
+        return jlr.solve(X, y, alpha=alpha, max_iter=max_iter).coef[0]
+
+    derivatives = jax.vmap(jax.grad(slope))(jnp.ones(2), jnp.array([1, 100]))
+    assert np.isnan(derivatives).tolist() == [True, False]
