@@ -18,7 +18,13 @@ class Result:
     cost, n_iter, status   (M,)
     record      (M, slots, columns): see `solvers.history`
     aliased     (M, 1 + d): columns that depend on earlier ones, and so were left at 0
-    divergence  (M, K, 1 + d): 0 for a finite estimate; ±1 for ±infinity; NaN for an unknown sign
+    divergence  (M, K, 1 + d): 0 for a finite estimate; ±1 for ±infinity; NaN for an unknown sign.
+                For softmax it describes theta[k] − theta[0], so the first class's row is 0.
+    held        (M, K, 1 + d): one diverging parameter for each direction that the overlapping rows
+                leave open. Without these, the aliased columns and, for softmax, the first class,
+                the Hessian at `theta` is regular, and its inverse is the covariance of the finite
+                estimates. Diverging parameters that are not held must stay in that Hessian.
+    is_firth    (M,): whether `theta` is Firth's estimate. `cost` is the mean loss even then.
     """
 
     theta: np.ndarray
@@ -28,6 +34,8 @@ class Result:
     record: np.ndarray
     aliased: np.ndarray
     divergence: np.ndarray
+    held: np.ndarray
+    is_firth: np.ndarray
 
     @classmethod
     def of(cls, outcome: Outcome, n_outputs: int) -> "Result":
@@ -40,6 +48,8 @@ class Result:
             outcome.record.copy(),
             aliased=np.zeros(theta.shape[::2], bool),
             divergence=np.zeros(theta.shape, np.float32),
+            held=np.zeros(theta.shape, bool),
+            is_firth=np.zeros(len(theta), bool),
         )
 
     @classmethod
