@@ -13,9 +13,11 @@ from jaxlogreg.backend import Array, kernel, to_host
 from jaxlogreg.engine import layout, sampling
 from jaxlogreg.engine.problem import Problem
 from jaxlogreg.engine.threads import ThreadedRows
+from jaxlogreg.engine.widths import Padding
 from jaxlogreg.objective.objective import NullModel, Objective, prepare
 from jaxlogreg.solvers.loop import Method, Outcome, minimise
 from jaxlogreg.solvers.path import follow_path
+from jaxlogreg.solvers.quadratic import Nonsmooth
 from jaxlogreg.solvers.start import default_start
 from jaxlogreg.solvers.stopping import Limits
 
@@ -38,24 +40,33 @@ class CompiledDriver:
     has_sample = False
 
     def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        self._padding = padding = Padding.of(problem)
+        own_center = layout.center_of(problem)
+        center = np.zeros((len(own_center), padding.width - 1))
+        center[:, : padding.own - 1] = own_center
         self._arguments = (
-            layout.copied_piece(problem),
+            layout.copied_piece(problem, padding.width - 1),
             problem.likelihood,
-            problem.ridge,
-            problem.free,
-            layout.center_of(problem),
+            padding.widened(problem.ridge),
+            padding.widened(problem.free),
+            center,
         )
 
     def objective(self) -> tuple[Objective, NullModel]:
-        piece, *rest = self._arguments
-        return prepare(ThreadedRows([piece]), *rest)
+        """At the problem's own width."""
+        return objective_over_rows(self._problem)
 
     def run(self, start: np.ndarray, method: Method, limits: Limits, rows: str) -> Outcome:
-        return to_host(_whole_fit(self._arguments, start, method, limits))
+        start = self._padding.widened(start)
+        return self._padding.cut(to_host(_whole_fit(self._arguments, start, method, limits)))
 
-    def follow(self, *run: Any) -> Outcome:
+    def follow(self, penalty: Nonsmooth, start: np.ndarray, *run: Any) -> Outcome:
         """`follow_path`, with the arguments after its first two."""
-        return to_host(_whole_path(self._arguments, *run))
+        widened = self._padding.widened
+        penalty = Nonsmooth(*map(widened, penalty, (0, -np.inf, np.inf)))
+        outcome = _whole_path(self._arguments, penalty, widened(start), *run)
+        return self._padding.cut(to_host(outcome))
 
 
 class HostDriver:
@@ -97,5 +108,7 @@ Driver = CompiledDriver | HostDriver
 
 def objective_over_rows(problem: Problem) -> tuple[Objective, NullModel]:
     """The problem's objective for use on the host, under `double_precision`."""
-    is_small = problem.n_rows * (problem.shape.row_entries + 1) <= layout.SMALL_ELEMENTS
-    return (CompiledDriver(problem) if is_small else HostDriver.over_threads(problem)).objective()
+    if problem.n_rows * (problem.shape.row_entries + 1) > layout.SMALL_ELEMENTS:
+        return HostDriver.over_threads(problem).objective()
+    rows, center = ThreadedRows([layout.copied_piece(problem)]), layout.center_of(problem)
+    return prepare(rows, problem.likelihood, problem.ridge, problem.free, center)

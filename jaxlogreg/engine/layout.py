@@ -1,5 +1,6 @@
 """Laying a problem's rows out as pieces, so that few programs serve all row counts."""
 
+import functools
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -47,11 +48,20 @@ def _piece(problem: Problem, X: Storage, capacity: int, block: int, label_dtype:
         return None if values is None else memory.padded(values, capacity, block, dtype, -1)
 
     weights, offset = copy(problem.weights, np.float64), copy(problem.offset, np.float64)
+    if weights is None and capacity <= 4096:
+        weights = _unit_weights(capacity)
     return Piece(X, copy(problem.y, label_dtype), weights, offset, problem.n_rows, block)
 
 
-def copied_piece(problem: Problem) -> Rows:
-    """All rows in one float64 copy, at one of a few capacities."""
+@functools.cache
+def _unit_weights(capacity: int) -> Any:
+    """With these, weighted and unweighted fits share their programs."""
+    with jax.enable_x64(True):
+        return jax.device_put(np.ones((1, capacity)))
+
+
+def copied_piece(problem: Problem, width: int = 0) -> Rows:
+    """All rows in one float64 copy, at one of a few capacities, with zero columns up to `width`."""
     if problem.is_sparse:
         return sparse_blocks(problem, multiple_of=0)[0]
     n_rows, n_columns = problem.n_rows, problem.n_columns
@@ -64,7 +74,10 @@ def copied_piece(problem: Problem) -> Rows:
         capacity, block = SMALL_ELEMENTS // max(n_columns, 1), block_rows(n_columns)
         while capacity < n_rows:
             capacity = 4 * max(capacity, block)
-    storage: Storage = Dense(memory.padded(X, capacity, block, np.float64, 1))
+    values = memory.aligned_empty((len(X), capacity, max(width, n_columns)), np.float64)
+    values[:, : max(n_rows * (width > n_columns), block * (n_rows < block))] = 0
+    values[:, :n_rows, :n_columns] = X
+    storage: Storage = Dense(values)
     if problem.last_column is not None:
         own = memory.padded(problem.last_column[:, None], capacity, block, np.float64, 2)
         storage = Overlay(storage, Dense(own, columnar=True), np.array([n_columns - 1]))
