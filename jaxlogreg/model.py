@@ -1,19 +1,29 @@
 """A fitted model."""
 
-from dataclasses import dataclass
-from typing import Any
+import contextlib
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from jaxlogreg import prediction
 from jaxlogreg.engine.result import Result
+from jaxlogreg.inference import robust, table, training
+from jaxlogreg.inference.fitted import INTERCEPT
+from jaxlogreg.inference.statistics import Statistics
+from jaxlogreg.inference.table import TableOptions
 from jaxlogreg.inputs.dataset import Dataset
 from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.solvers.history import History, as_history, used_entries
 from jaxlogreg.solvers.status import Status
 
-INTERCEPT = "Intercept"
+if TYPE_CHECKING:
+    from jaxlogreg.inference.display import Summary
+    from jaxlogreg.inference.predicted import Interval
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -21,7 +31,10 @@ class Model:
     """What `fit` returns.
 
     `result` has one entry, or for one-vs-all one for each class. `data` refers to the training
-    data, and is None once the model has been pickled or saved.
+    data, and is None once the model has been pickled or saved. Such a model carries
+    `statistics` instead, and takes `data=` for whatever needs the rows: the data frame for a
+    formula, else `(X, y)`, or a dict of the fit's data arguments by name. `cv` holds the scores
+    of a model from `fit_cv`.
     """
 
     result: Result
@@ -30,6 +43,8 @@ class Model:
     schema: Schema
     settings: Settings
     data: Dataset | None = None
+    cv: Any = None
+    statistics: Statistics | None = None
 
     @property
     def is_binary(self) -> bool:
@@ -133,8 +148,166 @@ class Model:
         labels = self.classes.take(prediction.class_indices(eta, self.event_index, threshold))
         return prediction.blank_missing(labels, np.isnan(eta if self.is_binary else eta[:, 0]))
 
+    @cached_property
+    def fit_statistics(self) -> Statistics:
+        """Those that the model carries, or else one pass over the data when first asked."""
+        if self.statistics is not None:
+            return self.statistics
+        if self.data is None:
+            raise ValueError("This model holds neither its data nor its statistics. Fit it again.")
+        return training.measure_dataset(self, self.data)
+
+    def _statistic(self, name: str) -> Any:
+        values = getattr(self.fit_statistics, name)
+        return float(values[0]) if len(values) == 1 else values
+
+    @property
+    def log_likelihood(self) -> Any:
+        """Like the other statistics: a number, or for one-vs-all one for each class."""
+        return self._statistic("log_likelihood")
+
+    @property
+    def deviance(self) -> Any:
+        return self._statistic("deviance")
+
+    @property
+    def null_deviance(self) -> Any:
+        return self._statistic("null_deviance")
+
+    @property
+    def aic(self) -> Any:
+        return self._statistic("aic")
+
+    @property
+    def bic(self) -> Any:
+        return self._statistic("bic")
+
+    @property
+    def pseudo_r2(self) -> Any:
+        """McFadden's."""
+        return self._statistic("pseudo_r2")
+
+    @property
+    def n_obs(self) -> int:
+        return int(np.nan_to_num(self.fit_statistics.n_obs[0]))
+
+    @property
+    def n_dropped(self) -> int:
+        """How many rows were left out for a missing value."""
+        return int(self.fit_statistics.n_dropped[0])
+
+    @property
+    def weight_kind(self) -> str | None:
+        """How the weights were read: "frequency" or "sampling"; None without any."""
+        return str(self.fit_statistics.weight_kind[0]) or None
+
+    def table(
+        self,
+        cov: str | None = None,
+        cluster: Any = None,
+        ci: str = "wald",
+        level: float = 0.95,
+        *,
+        reference: Any = None,
+        data: Any = None,
+    ) -> Any:
+        """A pandas frame with one row for each term, and beyond two classes for each class.
+
+        Args:
+            cov: "classical" or "HC0" to "HC3"; by default "HC0" for sampling weights.
+            cluster: A label for each row, for clustered errors.
+            ci: "wald" or "profile".
+            level: The intervals' coverage.
+            reference: The class that softmax's others are compared with; by default the first.
+            data: The training data, if the model no longer holds it.
+        """
+        options = TableOptions(cov, cluster, ci, level, reference, data)
+        return table.as_frame(table.term_table(self, options)[0])
+
+    def rows(self, *options: Any, **named: Any) -> list[dict[str, Any]]:
+        """The rows of `table`, with its options, as plain Python values."""
+        return table.as_rows(table.term_table(self, TableOptions(*options, **named))[0])
+
+    def odds_ratios(self, *options: Any, **named: Any) -> Any:
+        """`table`, with its options, on the scale of odds."""
+        columns, _ = table.term_table(self, TableOptions(*options, **named))
+        return table.as_frame(table.odds_ratios(columns))
+
+    def summary(self, *options: Any, **named: Any) -> "Summary":
+        """`table`, with its options, and the fit's statistics, to print or show in a notebook."""
+        from jaxlogreg.inference.summary import summarise
+
+        return summarise(self, TableOptions(*options, **named))
+
+    def predict_interval(
+        self,
+        X: Any,
+        level: float = 0.95,
+        offset: Any = None,
+        *,
+        cov: str | None = None,
+        cluster: Any = None,
+        data: Any = None,
+    ) -> "Interval":
+        """`(probability, low, high)`: (n,) for the event, or (n, K) for softmax."""
+        from jaxlogreg.inference.predicted import probability_interval
+
+        covariance = robust.choose(self, cov, cluster, data).covariance
+        eta = self.decision_function(X, offset=offset)
+        return probability_interval(self, covariance, X, eta, level)
+
+    def crossing(
+        self,
+        feature: str | int,
+        threshold: float = 0.5,
+        at: Mapping[str, Any] | None = None,
+        *,
+        within: tuple[float, float] | None = None,
+        offset: float | None = None,
+        data: Any = None,
+    ) -> float:
+        """The lowest value of `feature` at which the event's probability passes `threshold`.
+
+        NaN if there is none `within` a range, by default that of the training data. Variables
+        that `at` does not set are at their means, or their commonest levels.
+        """
+        from jaxlogreg.inference.crossing import GRID, crossing
+
+        def predictor(X: Any) -> np.ndarray:
+            offsets = None if offset is None else np.full(GRID, offset)
+            return self.decision_function(X, offset=offsets)
+
+        return crossing(self, predictor, feature, threshold, at, within, data)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model, without its training rows, to one file that `load` reads."""
+        from jaxlogreg.storage.model_file import write_model
+
+        write_model(self, path)
+
+    def to_sklearn(self) -> Any:
+        """An equivalent fitted scikit-learn `LogisticRegression`."""
+        from jaxlogreg.export import to_sklearn
+
+        return to_sklearn(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return detached_state(self)
+
     def __repr__(self) -> str:
         return (
             f"Model({len(self.classes)} classes, {self.schema.n_columns} features, "
             f"cost={self.cost:.7g}, status={self.status!r})"
         )
+
+
+def detached_state(fitted: Any) -> dict[str, Any]:
+    """The fields of a `Model` or `Models` to pickle: statistics take the place of the data."""
+    state = {field.name: getattr(fitted, field.name) for field in fields(fitted)}
+    if fitted.data is not None:
+        # A model whose data has changed can still predict.
+        with contextlib.suppress(training.ChangedData):
+            state["statistics"] = fitted.fit_statistics
+    # Neither an optax optimiser nor a device can be pickled, and a finished fit needs neither.
+    solver = fitted.settings.solver if isinstance(fitted.settings.solver, str) else "auto"
+    return state | {"data": None, "settings": replace(fitted.settings, solver=solver, device=None)}

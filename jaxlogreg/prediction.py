@@ -18,7 +18,7 @@ def linear_predictors(
     """`theta` is (1 + d,) or (1 + d, columns), where the columns are models by outputs."""
     X, missing = schema.matrix(data)
     with np.errstate(invalid="ignore", over="ignore"):
-        eta = _times(X, theta[1:])
+        eta = times(X, theta[1:])
         eta += theta[0]
     total = schema.offset(data, offset, X.shape[0], n_outputs)
     if total is not None:
@@ -30,7 +30,7 @@ def linear_predictors(
     return eta
 
 
-def _times(X: Any, coef: np.ndarray) -> np.ndarray:
+def times(X: Any, coef: np.ndarray) -> np.ndarray:
     """In float64, without a float64 copy of a large X."""
     if X.dtype == np.float64 or not isinstance(X, np.ndarray) or X.size <= CAST_ELEMENTS:
         return X @ coef

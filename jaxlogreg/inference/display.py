@@ -1,0 +1,72 @@
+"""A summary as text and as HTML. Users' names stay text in both."""
+
+from dataclasses import dataclass
+from html import escape
+
+
+def printable(text: str) -> str:
+    """With escapes such as \\x1b in place of the characters that a terminal would act on."""
+    return "".join(own if own.isprintable() else repr(own)[1:-1] for own in text)
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """`cells` is the table with its header first; its first `n_labels` columns hold names."""
+
+    title: str
+    about: list[tuple[str, str]]
+    cells: list[list[str]]
+    n_labels: int
+    measures: list[tuple[str, str]]
+    notes: list[str]
+
+    def __str__(self) -> str:
+        parts = [
+            [printable(self.title), *_text_table(self.about, 2)],
+            _text_table(self.cells, self.n_labels),
+            _text_table(self.measures, 2),
+            list(map(printable, self.notes)),
+        ]
+        return "\n\n".join("\n".join(lines) for lines in parts if lines)
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        header, *body = self.cells
+        return "\n".join(
+            [
+                '<div class="jaxlogreg-summary">',
+                f"<p><strong>{_html(self.title)}</strong></p>",
+                f"<table>{_html_rows(self.about, 2)}</table>",
+                f"<table><thead>{_html_rows([header], self.n_labels, 'th')}</thead>",
+                f"<tbody>{_html_rows(body, self.n_labels)}</tbody></table>",
+                f"<table>{_html_rows(self.measures, 2)}</table>",
+                *(f"<p>{_html(note)}</p>" for note in self.notes),
+                "</div>",
+            ]
+        )
+
+
+def _text_table(rows: list, n_labels: int) -> list[str]:
+    rows = [list(map(printable, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(
+            cell.ljust(widths[index]) if index < n_labels else cell.rjust(widths[index])
+            for index, cell in enumerate(row)
+        ).rstrip()
+        for row in rows
+    ]
+
+
+def _html(text: str) -> str:
+    # Notebooks typeset what lies between two dollar signs in one element.
+    return escape(printable(text)).replace("$", "<span>$</span>")
+
+
+def _html_rows(rows: list, n_labels: int, tag: str = "td") -> str:
+    def cell(index: int, text: str) -> str:
+        side = "left" if index < n_labels else "right"
+        return f'<{tag} style="text-align:{side}">{_html(text)}</{tag}>'
+
+    return "\n".join(f"<tr>{''.join(cell(*own) for own in enumerate(row))}</tr>" for row in rows)

@@ -1,0 +1,60 @@
+"""What inference asks of a model, which lies in a layer above it."""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from jaxlogreg.engine.result import Result
+from jaxlogreg.inference.statistics import Statistics, has_errors
+from jaxlogreg.inputs.dataset import Dataset
+from jaxlogreg.inputs.schema import Schema
+from jaxlogreg.inputs.settings import Settings
+
+INTERCEPT = "Intercept"
+
+
+class Fitted(Protocol):
+    @property
+    def result(self) -> Result: ...
+    @property
+    def classes(self) -> np.ndarray: ...
+    @property
+    def event_index(self) -> int | None: ...
+    @property
+    def schema(self) -> Schema: ...
+    @property
+    def settings(self) -> Settings: ...
+    @property
+    def data(self) -> Dataset | None: ...
+    @property
+    def cv(self) -> Any: ...
+    @property
+    def fit_statistics(self) -> Statistics: ...
+
+
+def is_softmax(model: Fitted) -> bool:
+    return model.result.theta.shape[1] > 1
+
+
+def term_names(schema: Schema) -> list[str]:
+    """One for each column of `theta`."""
+    return [INTERCEPT, *schema.feature_names]
+
+
+def term_columns(schema: Schema) -> dict[str, tuple[int, ...]]:
+    """The columns of X that belong to each term of the formula."""
+    if schema.encoder is not None:
+        return schema.encoder.terms
+    return {name: (index,) for index, name in enumerate(schema.feature_names)}
+
+
+def require_errors(model: Fitted, wanted: str) -> None:
+    """Refuse a model for which the usual theory does not hold."""
+    is_penalised = model.fit_statistics.is_penalised
+    if is_penalised.any():
+        raise ValueError(
+            f"A model with a penalty or bounds has no {wanted}. Fit it with alpha=0 and no "
+            "bounds, or use bootstrap."
+        )
+    if not has_errors(model.result, is_penalised).all():
+        raise ValueError(f"The fit did not converge, so it has no {wanted}")

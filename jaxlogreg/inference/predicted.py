@@ -1,0 +1,55 @@
+"""Intervals for predicted probabilities, by the delta method on the logit scale."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxlogreg import prediction
+from jaxlogreg.inference.covariance import Covariance
+from jaxlogreg.inference.distributions import critical_value
+from jaxlogreg.inference.fitted import Fitted, is_softmax
+
+
+class Interval(NamedTuple):
+    """The event's probability (n,), or each class's (n, K), with its confidence limits."""
+
+    probability: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+def probability_interval(
+    model: Fitted, covariance: Covariance, data: Any, eta: np.ndarray, level: float
+) -> Interval:
+    """`eta` holds the linear predictors for `data`."""
+    X, _ = model.schema.matrix(data)
+    with np.errstate(all="ignore"):
+        spread = covariance.of_predictors(X)
+        if model.event_index is not None:
+            logit, variance = eta, spread[0, :, 0, 0]
+        elif is_softmax(model):
+            logit, variance = _class_logits(eta, spread[0])
+        else:
+            raise ValueError(
+                "One-vs-all probabilities come from separate fits, which have no joint "
+                "covariance. Use multiclass='softmax' for intervals."
+            )
+        reach = critical_value(level) * np.sqrt(np.maximum(variance, 0))
+    diverges = (model.result.divergence != 0).any((0, 1))
+    if diverges.any():
+        reach[(abs(X[:, diverges[1:]]).sum(1) > 0) | diverges[0]] = np.nan
+    limits = (logit, logit - reach, logit + reach)
+    return Interval(*(prediction.probabilities(own, 1, "")[..., 1] for own in limits))
+
+
+def _class_logits(eta: np.ndarray, spread: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """log(p / (1 − p)) for each class, and its variance."""
+    logit, variance = np.empty_like(eta), np.empty_like(eta)
+    for index in range(eta.shape[1]):
+        others = np.where(np.arange(eta.shape[1]) == index, -np.inf, eta)
+        total = np.logaddexp.reduce(others, 1)
+        slope = -np.exp(others - total[:, None])
+        slope[:, index] = 1
+        logit[:, index] = eta[:, index] - total
+        variance[:, index] = np.einsum("nk,nkl,nl->n", slope, spread, slope)
+    return logit, variance

@@ -1,0 +1,147 @@
+"""What a model needs of its data for the ordinary table, measured in one pass over any rows."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from jaxlogreg.engine.result import Result
+from jaxlogreg.inference.covariance import Covariance, inverse, recentred
+from jaxlogreg.inference.null_model import null_loss
+from jaxlogreg.inference.sums import Wanted, fit_sums
+from jaxlogreg.objective.objective import Objective
+from jaxlogreg.solvers.metric import join_blocks
+from jaxlogreg.solvers.status import Status
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """Arrays with one entry for each entry of a `Result`.
+
+    loss, total_weight   Σ w·loss and Σ w
+    n_obs          rows that count; whole-number weights count as copies
+    n_dropped      rows left out for a missing value
+    n_parameters   without aliased columns and softmax's reference class
+    weight_kind    "frequency", "sampling", or "" without weights
+    is_penalised   by a penalty or by bounds; such a model has no standard errors
+    std_errors     (M, K, 1 + d): sandwich errors for sampling weights, else classical ones
+    classical, sandwich, center   the inverse information, and HC0 for sampling weights, as the
+                   parts of a `Covariance`; None where no model has one, or it was too wide to save
+    """
+
+    loss: np.ndarray
+    total_weight: np.ndarray
+    log_likelihood: np.ndarray
+    deviance: np.ndarray
+    null_deviance: np.ndarray
+    n_obs: np.ndarray
+    n_dropped: np.ndarray
+    n_parameters: np.ndarray
+    weight_kind: np.ndarray
+    is_penalised: np.ndarray
+    std_errors: np.ndarray
+    center: np.ndarray
+    classical: np.ndarray | None
+    sandwich: np.ndarray | None
+
+    @property
+    def is_sampling(self) -> np.ndarray:
+        return self.weight_kind == "sampling"
+
+    @property
+    def aic(self) -> np.ndarray:
+        return self._criterion(2)
+
+    @property
+    def bic(self) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return self._criterion(np.log(self.n_obs))
+
+    @property
+    def pseudo_r2(self) -> np.ndarray:
+        """McFadden's, over single trials, so that grouping rows into counts does not change it."""
+        gain = (self.null_deviance - self.deviance) / 2
+        with np.errstate(all="ignore"):
+            return gain / (self.loss + gain)
+
+    def _criterion(self, price: Any) -> np.ndarray:
+        """NaN under a penalty, where the count of parameters is not the degrees of freedom."""
+        criterion = price * self.n_parameters - 2 * self.log_likelihood
+        return np.where(self.is_penalised, np.nan, criterion)
+
+    def __getitem__(self, index: Any) -> "Statistics":
+        parts: Any = (getattr(self, field.name) for field in fields(self))
+        return Statistics(*(part if part is None else part[index] for part in parts))
+
+
+def has_errors(result: Result, is_penalised: Any) -> np.ndarray:
+    """(M,): which models stand at a maximum of the likelihood, as standard errors presume."""
+    is_found = (result.status == Status.CONVERGED) | (result.status == Status.SEPARATED)
+    return is_found & ~np.asarray(is_penalised)
+
+
+def measure(
+    objective: Objective,
+    result: Result,
+    *,
+    is_penalised: Any = False,
+    weight_kind: Any = None,
+    n_dropped: int = 0,
+) -> Statistics:
+    """The statistics of `result` on the objective's rows. Call it under `double_precision`.
+
+    `is_penalised` and `weight_kind` (None, "frequency" or "sampling") hold for all models, or
+    for each. This is one pass, and a few more that do not read X if there is an offset.
+    """
+    n_models, n_outputs, width = result.theta.shape
+
+    def each(values: Any) -> np.ndarray:
+        return np.array(np.broadcast_to(values, n_models))
+
+    kind = each("" if weight_kind is None else weight_kind)
+    is_sampling, is_ordinary = kind == "sampling", has_errors(result, is_penalised)
+    needs_meat = bool((is_ordinary & is_sampling).any())
+    wanted = Wanted(objective.center, bool(is_ordinary.any()), needs_meat)
+    sums = objective.rows.sum(fit_sums, objective.likelihood, result.theta, wanted)
+    is_fitted = objective.free & ~result.aliased
+    center = np.array(np.broadcast_to(objective.center, (n_models, width - 1)))
+    classical = sandwich = None
+    std_errors = np.full(result.theta.shape, np.nan)
+    if wanted.information:
+        varies = _varying(result, is_fitted) & is_ordinary[:, None, None]
+        # Centring moves part of each coefficient into the intercept, which must be free to take it.
+        move = np.where((varies[..., 0] | ~varies.any(-1)).all(-1)[:, None], 0, -center)
+        center += move
+        matrix = inverse(recentred(join_blocks(sums.information, n_outputs), move), varies)
+        matrix[~is_ordinary] = np.nan
+        bread = Covariance(matrix, center)
+        classical, std_errors = matrix, bread.std_errors()
+        if wanted.meat:
+            robust = bread.around(recentred(join_blocks(sums.meat, n_outputs), move))
+            sandwich = robust.matrix
+            std_errors[is_sampling] = robust.std_errors()[is_sampling]
+    total_weight = each(sums.class_weights.sum(-1))
+    return Statistics(
+        loss=each(sums.loss),
+        total_weight=total_weight,
+        log_likelihood=-sums.loss,
+        deviance=2 * np.maximum(sums.loss - sums.saturated_loss, 0),
+        null_deviance=each(2 * np.maximum(null_loss(objective, sums) - sums.saturated_loss, 0)),
+        n_obs=np.where(kind == "frequency", total_weight, sums.n_rows),
+        n_dropped=each(n_dropped),
+        n_parameters=each(is_fitted.sum(-1) * max(n_outputs - 1, 1)),
+        weight_kind=kind,
+        is_penalised=each(is_penalised),
+        std_errors=std_errors,
+        center=center,
+        classical=classical,
+        sandwich=sandwich,
+    )
+
+
+def _varying(result: Result, is_fitted: np.ndarray) -> np.ndarray:
+    """(M, K, 1 + d): the parameters over which the information is regular."""
+    varies = is_fitted[:, None] & ~result.held
+    if varies.shape[1] > 1:
+        varies[:, 0] = False
+    return varies

@@ -1,0 +1,164 @@
+"""What a model's summary says."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from jaxlogreg.inference.display import Summary
+from jaxlogreg.inference.distributions import chi_square_p_value
+from jaxlogreg.inference.fitted import Fitted, is_softmax, term_names
+from jaxlogreg.inference.statistics import has_errors
+from jaxlogreg.inference.table import (
+    Columns,
+    TableOptions,
+    odds_ratios,
+    reference_index,
+    term_table,
+)
+from jaxlogreg.solvers.status import Status
+
+MOST_PENALISED_ROWS = 200
+
+_WEIGHTS = {
+    "": "none",
+    "frequency": "frequency (each counts as that many rows)",
+    "sampling": "sampling",
+}
+_ENDINGS = {
+    Status.CONVERGED: "converged in {}",
+    Status.MAX_ITER: "NOT CONVERGED: stopped at the limit of {}",
+    Status.STALLED: "NOT CONVERGED: stalled after {}",
+    Status.SEPARATED: "separated: no finite optimum, found in {}",
+    Status.ONE_CLASS: "NOT FITTED: a class has no rows",
+    Status.INVALID: "NOT FITTED: the data is invalid",
+}
+
+
+def summarise(model: Fitted, options: TableOptions) -> Summary:
+    columns, kind = term_table(model, options)
+    notes = list(_notes(model, options))
+    has_any = has_errors(model.result, model.fit_statistics.is_penalised).any()
+    if not has_any and len(columns["term"]) > MOST_PENALISED_ROWS:
+        sizes = abs(columns["estimate"])
+        shown = np.sort(np.argsort(-sizes, kind="stable")[:MOST_PENALISED_ROWS])
+        columns = {name: values[shown[sizes[shown] != 0]] for name, values in columns.items()}
+        notes.append(
+            f"Shown are the {len(columns['term'])} largest of {len(sizes):,} estimates, of which "
+            f"{np.count_nonzero(sizes):,} are not zero. The table holds them all."
+        )
+    about = list(_about(model, options))
+    if has_any:
+        about.append(("Standard errors", kind if kind == "classical" else f"sandwich ({kind})"))
+        method = "Wald" if options.ci == "wald" else "profile likelihood"
+        about.append(("Intervals", f"{100 * options.level:g}% {method}"))
+    cells = _cells(columns, options.level, has_any)
+    measures = list(_measures(model, kind))
+    return Summary(_title(model), about, cells, 1 + ("class" in columns), measures, notes)
+
+
+def _title(model: Fitted) -> str:
+    if model.event_index is None:
+        name = "Multinomial" if is_softmax(model) else "One-vs-all"
+        return f"{name} logistic regression, {len(model.classes)} classes"
+    return "Logistic regression" + " with Firth's bias reduction" * bool(model.result.is_firth[0])
+
+
+def _about(model: Fitted, options: TableOptions) -> Iterator[tuple[str, str]]:
+    known, settings, labels = model.fit_statistics, model.settings, model.classes.tolist()
+    if model.schema.formula is not None:
+        yield "Formula", model.schema.formula
+    if model.event_index is not None:
+        yield "Event", f"{labels[model.event_index]} (against {labels[1 - model.event_index]})"
+    elif is_softmax(model):
+        yield "Reference class", str(labels[reference_index(model, options.reference)])
+    n_dropped = int(known.n_dropped[0])
+    left_out = f" ({_count(n_dropped, 'row')} with missing values left out)" * bool(n_dropped)
+    yield "Observations", f"{known.n_obs[0]:,.0f}{left_out}"
+    yield "Weights", _WEIGHTS[str(known.weight_kind[0])]
+    if settings.alpha:
+        chosen = ", chosen by cross-validation" * (model.cv is not None)
+        yield "Penalty", f"alpha {settings.alpha:.6g}{chosen}; l1_ratio {settings.l1_ratio:g}"
+    ending = _ENDINGS.get(Status(model.result.status.max()), "NOT CONVERGED after {}")
+    yield "Solver", ending.format(_count(int(model.result.n_iter.max()), "iteration"))
+    yield "Cost", f"{model.result.cost.sum():.7g}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + "s" * (number != 1)
+
+
+def _cells(columns: Columns, level: float, has_any_errors: bool) -> list[list[str]]:
+    def shown(values: np.ndarray, form: str) -> list[str]:
+        return ["" if math.isnan(value) else format(value, form) for value in values.tolist()]
+
+    cells = {name: list(map(str, columns[name])) for name in ("class", "term") if name in columns}
+    cells["estimate"] = [cell or "NA" for cell in shown(columns["estimate"], ".6g")]
+    if has_any_errors:
+        cells["std. error"] = shown(columns["std_error"], ".6g")
+        cells["z"] = shown(columns["statistic"], ".2f")
+        cells["p"] = [
+            "<1e-300" if cell == "0" else cell for cell in shown(columns["p_value"], ".3g")
+        ]
+        cells[f"{50 - 50 * level:g}%"] = shown(columns["conf_low"], ".4g")
+        cells[f"{50 + 50 * level:g}%"] = shown(columns["conf_high"], ".4g")
+    cells["odds ratio"] = shown(odds_ratios(columns)["odds_ratio"], ".5g")
+    return [list(cells), *map(list, zip(*cells.values(), strict=True))]
+
+
+def _measures(model: Fitted, kind: str) -> Iterator[tuple[str, str]]:
+    known = model.fit_statistics
+    if len(known.deviance) > 1:
+        pairs = zip(model.classes.tolist(), known.deviance, known.null_deviance, strict=True)
+        for label, deviance, null in pairs:
+            yield f"Deviance, {label} against the rest", f"{deviance:.2f} (null {null:.2f})"
+        return
+    deviance, null, n_parameters = known.deviance[0], known.null_deviance[0], known.n_parameters[0]
+    n_outputs = len(model.classes) - 1
+    n_null = n_outputs * model.settings.fit_intercept
+
+    def freedom(used: int) -> str:
+        left = n_outputs * known.n_obs[0] - used
+        return "" if known.is_penalised[0] else f" on {left:,.0f} degrees of freedom"
+
+    yield "Log-likelihood", f"{known.log_likelihood[0]:.3f}"
+    yield "Deviance", f"{deviance:.3f}{freedom(n_parameters)}"
+    yield "Null deviance", f"{null:.3f}{freedom(n_null)}"
+    if not known.is_penalised[0]:
+        yield "AIC", f"{known.aic[0]:.3f}"
+        yield "BIC", f"{known.bic[0]:.3f}"
+    yield "Pseudo-R² (McFadden)", f"{known.pseudo_r2[0]:.4f}"
+    is_maximum = has_errors(model.result, known.is_penalised)[0] and not model.result.is_firth[0]
+    is_likelihood = kind == "classical" and not known.is_sampling[0]
+    if is_maximum and is_likelihood and (df := int(n_parameters - n_null)):
+        gain = max(null - deviance, 0)
+        p_value = chi_square_p_value(gain, df)
+        tail = f"p = {p_value:.3g}" if p_value else "p < 1e-300"
+        yield "Likelihood-ratio test", f"χ² = {gain:.3f} on {df:,} df, {tail}"
+
+
+def _notes(model: Fitted, options: TableOptions) -> Iterator[str]:
+    result, known = model.result, model.fit_statistics
+
+    def named(chosen: np.ndarray) -> str:
+        return ", ".join(np.array(term_names(model.schema), object)[chosen])
+
+    if result.aliased.any():
+        yield f"Aliased, as a combination of earlier terms: {named(result.aliased.any(0))}."
+    if (diverges := (result.divergence != 0).any((0, 1))).any():
+        yield (
+            f"Separated, with infinite estimates: {named(diverges)}. The other terms come from "
+            "the rows that overlap. Firth's method or a penalty gives finite estimates."
+        )
+    if known.is_penalised.any():
+        yield "A penalty or bounds bias the estimates, so there are no errors or p-values."
+    elif not has_errors(result, known.is_penalised).all():
+        yield "A fit that did not converge has no standard errors or p-values."
+    if known.is_sampling.any():
+        yield "The likelihood and the deviances use the sampling weights as given."
+    if result.is_firth.any():
+        yield (
+            "The intervals and p-values come from the penalised likelihood."
+            if options.ci == "profile"
+            else "With sparse data, profile intervals and their p-values are better than these."
+        )

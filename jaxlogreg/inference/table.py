@@ -1,0 +1,127 @@
+"""The table of terms, as plain columns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxlogreg.engine.result import Result
+from jaxlogreg.inference import robust
+from jaxlogreg.inference.distributions import critical_value, normal_p_values
+from jaxlogreg.inference.fitted import Fitted, is_softmax, term_names
+from jaxlogreg.inference.statistics import has_errors
+from jaxlogreg.inputs.schema import Schema
+from jaxlogreg.solvers.status import Status
+
+Columns = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    cov: str | None = None
+    cluster: Any = None
+    ci: str = "wald"
+    level: float = 0.95
+    reference: Any = None
+    data: Any = None
+
+    def __post_init__(self) -> None:
+        robust.check_kind(self.cov, self.cluster)
+        critical_value(self.level)
+        if self.ci not in ("wald", "profile"):
+            raise ValueError(f"ci must be 'wald' or 'profile', not {self.ci!r}")
+
+
+def reference_index(model: Fitted, reference: Any) -> int:
+    if reference is None:
+        return 0
+    if not is_softmax(model):
+        raise ValueError("reference applies to softmax models; for two classes, fit with event=")
+    if reference not in (classes := model.classes.tolist()):
+        raise ValueError(f"reference is {reference!r}, but the classes are {classes}")
+    if classes.index(reference) and (model.result.divergence != 0).any():
+        raise ValueError(
+            "Separated terms are known only against the first class. Make y a categorical "
+            f"that starts with {reference!r}, and fit again."
+        )
+    return classes.index(reference)
+
+
+def estimates(result: Result, reference: int = 0) -> np.ndarray:
+    """(M, K, 1 + d): ±inf where separated, NaN where aliased; softmax's against a class."""
+    theta = result.theta
+    if theta.shape[1] > 1:
+        theta = theta - theta[:, [reference]]
+    with np.errstate(invalid="ignore"):
+        theta = np.where(result.divergence == 0, theta, result.divergence * np.inf)
+    has_none = (result.status == Status.INVALID) | (result.status == Status.ONE_CLASS)
+    return np.where(result.aliased[:, None] | has_none[:, None, None], np.nan, theta)
+
+
+def wald_columns(estimate: np.ndarray, std_error: np.ndarray, level: float) -> Columns:
+    with np.errstate(all="ignore"):
+        std_error = np.where(np.isfinite(estimate), std_error, np.nan)
+        z, reach = estimate / std_error, critical_value(level) * std_error
+        return {
+            "estimate": estimate,
+            "std_error": std_error,
+            "statistic": z,
+            "p_value": normal_p_values(z),
+            "conf_low": estimate - reach,
+            "conf_high": estimate + reach,
+        }
+
+
+def arranged(
+    numbers: Columns, schema: Schema, classes: np.ndarray, has_intercept: bool, reference: int
+) -> Columns:
+    """Arrays (M, K, 1 + d) as columns, by model, then class, then term."""
+    shape = numbers["estimate"].shape
+    is_shown = np.ones(shape, bool)
+    is_shown[..., 0] = has_intercept
+    is_shown[:, reference] &= shape[1] == 1
+    labels = {"term": np.broadcast_to(np.array(term_names(schema), object), shape)}
+    if classes.shape[-1] > 2:
+        labels = {"class": np.broadcast_to(classes.reshape(*shape[:2], 1), shape), **labels}
+    return {name: values[is_shown] for name, values in (labels | numbers).items()}
+
+
+def term_table(model: Fitted, options: TableOptions) -> tuple[Columns, str]:
+    """The columns, and what kind of standard errors they hold."""
+    known, reference = model.fit_statistics, reference_index(model, options.reference)
+    std_error, kind = known.std_errors, robust.default_kind(known)
+    is_other = options.cov not in (None, kind) or options.cluster is not None
+    if is_other or (reference and has_errors(model.result, known.is_penalised).all()):
+        covariance, kind = robust.choose(model, options.cov, options.cluster, options.data)
+        std_error = covariance.std_errors(reference)
+    numbers = wald_columns(estimates(model.result, reference), std_error, options.level)
+    if options.ci == "profile":
+        from jaxlogreg.inference.likelihood_ratio import profile_columns
+
+        if kind != "classical" or reference:
+            raise ValueError(
+                "ci='profile' rests on the likelihood against the first class, so it does not go "
+                "with robust errors, clusters, sampling weights or another reference"
+            )
+        numbers |= profile_columns(model, numbers, options.level, options.data)
+    has_intercept = model.settings.fit_intercept
+    return arranged(numbers, model.schema, model.classes, has_intercept, reference), kind
+
+
+def odds_ratios(columns: Columns) -> Columns:
+    labels = {name: columns[name] for name in ("model", "class", "term") if name in columns}
+    with np.errstate(over="ignore", under="ignore"):
+        low, high = np.exp(columns["conf_low"]), np.exp(columns["conf_high"])
+        numbers = {"odds_ratio": np.exp(columns["estimate"]), "conf_low": low, "conf_high": high}
+    return labels | numbers | {"p_value": columns["p_value"]}
+
+
+def as_rows(columns: Columns) -> list[dict[str, Any]]:
+    lists = [values.tolist() for values in columns.values()]
+    return [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]
+
+
+def as_frame(columns: Columns) -> Any:
+    import pandas as pd
+
+    return pd.DataFrame(columns)

@@ -1,0 +1,142 @@
+"""A model's training data, used only once the recomputed cost shows that it is still the same."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from jaxlogreg.engine.drivers import objective_over_rows
+from jaxlogreg.engine.problem import Problem
+from jaxlogreg.engine.result import Result
+from jaxlogreg.engine.threads import double_precision
+from jaxlogreg.inference.fitted import Fitted
+from jaxlogreg.inference.statistics import Statistics, measure
+from jaxlogreg.inputs.dataset import Dataset, read_arrays, read_formula
+from jaxlogreg.objective import terms
+from jaxlogreg.objective.objective import Objective
+from jaxlogreg.solvers.status import Status
+from jaxlogreg.tabular.frames import is_frame
+
+_ROLES = ("weights", "offset", "trials")
+
+
+class ChangedData(ValueError):
+    def __init__(self) -> None:
+        super().__init__(
+            "The data is not what the model was fitted on: it gives another cost. If it was "
+            "changed in place, fit again, or pass the original as data=."
+        )
+
+
+@dataclass(frozen=True)
+class Training:
+    """`frame` is the caller's own, if it was passed as `data=`.
+
+    A row stands for `copies` observations, each of which has the weight `unit`.
+    """
+
+    dataset: Dataset
+    problem: Problem
+    objective: Objective
+    copies: np.ndarray
+    unit: np.ndarray
+    frame: Any
+
+
+def measure_problem(
+    problem: Problem, result: Result, weight_kind: Any, weights: Any, trials: Any
+) -> Statistics:
+    """`weights` and `trials` are the two factors (M, n) of the problem's weights."""
+    is_penalised = (problem.ridge + problem.lasso).any(-1) | (problem.lower is not None)
+    objective, _ = objective_over_rows(problem)
+    found = measure(objective, result, is_penalised=is_penalised, weight_kind=weight_kind)
+    _check_cost(problem, result, found)
+    if trials is None:
+        return found
+    # Each row is one observation, whose likelihood includes the binomial coefficient.
+    weights = 1.0 if weights is None else weights
+    successes = np.rint(problem.y * trials)
+    orders = _log_factorial(trials) - _log_factorial(successes) - _log_factorial(trials - successes)
+    counted = np.where(found.is_sampling[:, None], weights > 0, weights) * (trials > 0)
+    return replace(
+        found,
+        log_likelihood=found.log_likelihood + (weights * orders).sum(-1),
+        n_obs=counted.sum(-1).astype(np.float64),
+    )
+
+
+def _log_factorial(counts: np.ndarray) -> np.ndarray:
+    distinct, index = np.unique(counts, return_inverse=True)
+    logs = [math.lgamma(count + 1) if count >= 0 else math.nan for count in distinct.tolist()]
+    return np.array(logs)[index]
+
+
+def _check_cost(problem: Problem, result: Result, found: Statistics) -> None:
+    theta = result.theta.reshape(len(result.theta), -1)
+    penalty = (problem.ridge * theta**2 / 2 + problem.lasso * abs(theta)).sum(-1)
+    _require_same((found.loss + penalty) / found.total_weight, result.cost, result, found.center)
+
+
+def _require_same(cost: np.ndarray, known: np.ndarray, result: Result, center: np.ndarray) -> None:
+    # A linear predictor is rounded at the size of its parts, which is large for a year.
+    parts = abs(result.theta[..., 0]) + abs(result.theta[..., 1:] * center[:, None]).sum(-1)
+    slack = (1e-10 + 1e-15 * parts.max(-1)) * abs(known)
+    has_cost = (result.status != Status.INVALID) & (result.status != Status.ONE_CLASS)
+    if (has_cost & np.isfinite(known) & ~(abs(cost - known) <= slack)).any():
+        raise ChangedData
+
+
+def measure_dataset(model: Fitted, dataset: Dataset) -> Statistics:
+    weights, trials = (
+        own if own is None else own[None] for own in (dataset.weights, dataset.trials)
+    )
+    problem, kind = dataset.problem(model.settings), dataset.weight_kind(model.settings)
+    with double_precision():
+        found = measure_problem(problem, model.result, kind, weights, trials)
+    return replace(found, n_dropped=np.full(problem.n_models, dataset.n_dropped))
+
+
+def training_data(model: Fitted, data: Any = None) -> Training:
+    """The model's own rows, or else those in `data`, after one pass to check them."""
+    dataset, frame = (model.data, None) if data is None else _read_again(model, data)
+    if dataset is None:
+        raise ValueError(
+            "This needs the training rows, which a saved, pickled or streamed model does not "
+            "hold. Pass them as data=: the data frame for a formula, else (X, y)."
+        )
+    known, problem = model.fit_statistics, dataset.problem(model.settings)
+    with double_precision():
+        objective, _ = objective_over_rows(problem)
+        loss = objective.rows.sum(terms.loss_sum, objective.likelihood, model.result.theta)
+        _require_same(loss[:, 0], known.loss, model.result, known.center)
+    ones = np.ones(problem.n_rows)
+    weights, trials = (ones if own is None else own for own in (dataset.weights, dataset.trials))
+    if known.is_sampling.any():
+        return Training(dataset, problem, objective, ones, weights * trials, frame)
+    return Training(dataset, problem, objective, weights, trials, frame)
+
+
+def _read_again(model: Fitted, data: Any) -> tuple[Dataset, Any]:
+    """`data` is a frame, (X, y), or a dict of the data arguments that the fit was given."""
+    schema, settings = model.schema, model.settings
+    main = ("X", "y") if schema.formula is None else ("data",)
+    if isinstance(data, tuple):
+        data = dict(zip((*main, *_ROLES), data, strict=False))
+    given = data if isinstance(data, Mapping) else {"data": data}
+    if not set(main) <= given.keys() <= {*main, *_ROLES}:
+        usual = "(X, y)" if schema.formula is None else "the data frame"
+        raise TypeError(
+            f"data must be {usual}, or a dict with {', '.join(main)} and any of {', '.join(_ROLES)}"
+        )
+    if schema.formula is None or schema.encoder is None:
+        dataset = read_arrays(settings=settings, **given)
+    else:
+        expressions = [*(f.expression for f in schema.encoder.factors), *schema.encoder.offsets]
+        context = {name: value for own in expressions for name, value in own.context.items()}
+        columns = {role: given.get(role, schema.columns.get(role)) for role in _ROLES}
+        dataset, _ = read_formula(schema.formula, given["data"], settings, columns, context)
+    if dataset.X.shape[1] != schema.n_columns or len(dataset.labels.classes) != len(model.classes):
+        raise ValueError("data does not have the columns and classes that the model was fitted on")
+    return dataset, given[main[0]] if is_frame(given[main[0]]) else None

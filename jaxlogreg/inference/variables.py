@@ -1,0 +1,68 @@
+"""The user's own variables behind the columns of X."""
+
+import ast
+from typing import Any
+
+import numpy as np
+
+from jaxlogreg.inference.training import Training
+from jaxlogreg.inputs.schema import Schema
+from jaxlogreg.tabular.frames import column_values
+from jaxlogreg.tabular.levels import suggest
+
+
+def variable_levels(schema: Schema) -> dict[str, tuple[Any, ...] | None]:
+    """Each variable's levels, or None for a number."""
+    if schema.encoder is None:
+        return dict.fromkeys(schema.feature_names)
+    return schema.encoder.variables
+
+
+def variable_name(schema: Schema, wanted: str | int) -> str:
+    """From a name, or a position among the variables."""
+    names = list(variable_levels(schema))
+    if isinstance(wanted, int | np.integer) and 0 <= wanted < len(names):
+        return names[wanted]
+    if wanted not in names:
+        raise ValueError(f"The model has no variable {wanted!r}. {suggest(wanted, names)}")
+    return str(wanted)
+
+
+def own_columns(schema: Schema, name: str) -> tuple[tuple[int, ...], bool]:
+    """The columns of X that hold a variable as it is, and whether it is in no others.
+
+    A categorical variable has a column for each level, except perhaps the first.
+    """
+    if (encoder := schema.encoder) is None:
+        return (int(name[1:]),), True
+    columns: tuple[int, ...] = ()
+    n_terms = 0
+    for term in encoder.structure:
+        factors = [encoder.factors[index] for index, _ in term]
+        if any(name in factor.expression.columns for factor in factors):
+            n_terms += 1
+            first, levels = factors[0], encoder.variables[name]
+            is_bare = isinstance(first.expression.tree, ast.Name)
+            if len(term) == 1 and (is_bare if levels is None else first.levels == levels):
+                columns = encoder.terms.get(first.expression.source, ())
+    return columns, bool(columns) and n_terms == 1
+
+
+def variable_values(schema: Schema, training: Training, name: str) -> np.ndarray:
+    """One value for each fitted row, from the caller's frame or read back from X."""
+    if training.frame is not None and schema.encoder is not None:
+        names = getattr(training.frame, "column_names", training.frame.columns)
+        values = column_values(training.frame[{str(own): own for own in names}[name]])[0]
+        return values if training.dataset.kept is None else values[training.dataset.kept]
+    (columns, _), levels = own_columns(schema, name), variable_levels(schema)[name]
+    if levels is not None and len(levels) == 1:
+        return np.full(training.problem.n_rows, levels[0])
+    if not columns:
+        raise ValueError(
+            f"The model holds {name!r} only transformed, so pass the data frame as data="
+        )
+    part = training.problem.X[:, list(columns)]
+    if levels is None:
+        return part @ np.ones(1)
+    codes = part @ np.arange(len(levels) - len(columns), len(levels))
+    return np.array(levels, object)[codes.astype(np.intp)]
