@@ -8,6 +8,9 @@ from jaxlogreg.objective.objective import Objective
 DEPENDENT_BELOW = 1e-13
 """What is left of a column, squared, per unit of the combination that cancels it."""
 
+NEGLIGIBLE = 1e-9
+"""A part of a combination this much smaller than the rest is rounding."""
+
 PANEL = 64
 
 
@@ -38,3 +41,21 @@ def dependent_columns(gram: np.ndarray, free: np.ndarray) -> np.ndarray:
         below = panel[:, stop - start : size - start]
         work[stop:, stop : size + stop] -= below.T @ panel[:, stop - start :]
     return dependent & free
+
+
+def null_space(gram: np.ndarray, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The dependent columns, and for each a combination that vanishes and has 1 for it."""
+    dependent = dependent_columns(gram, free)
+    kept, basis = free & ~dependent, np.eye(len(gram))[:, dependent]
+    if kept.any() and dependent.any():
+        size = np.sqrt(np.diag(gram)[kept])[:, None]
+        rows = gram[kept] / size
+        parts = np.linalg.solve(rows[:, kept] / size.T, rows[:, dependent])
+        basis[kept] = np.where(abs(parts) > NEGLIGIBLE * abs(parts).max(0), -parts / size, 0)
+    return dependent, basis
+
+
+def clean_product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """The matrix product, with exact zeros where its terms cancel."""
+    product = left @ right
+    return np.where(abs(product) > NEGLIGIBLE * (abs(left) @ abs(right)), product, 0)

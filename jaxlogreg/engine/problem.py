@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxlogreg.objective.firth import FirthLikelihood
 from jaxlogreg.objective.losses import Loss
 from jaxlogreg.objective.terms import Likelihood
 from jaxlogreg.solvers.choice import Shape
@@ -25,6 +26,9 @@ class Problem:
     factor     (1, d): multiplies each column's penalty
     unit       (M, d): the penalty applies to unit·coef
     lower, upper   (1, d): bounds on the coefficients; both are given, or neither
+    firth      True for Firth's penalty, or "separated" for it only where a model is separated
+    modelled   (1, 1 + d): the parameters in Firth's information, if not those that are free
+    has_optimum    whether separation has been ruled out
     """
 
     X: Any
@@ -41,6 +45,9 @@ class Problem:
     unit: np.ndarray | None = None
     lower: np.ndarray | None = None
     upper: np.ndarray | None = None
+    firth: bool | str = False
+    modelled: np.ndarray | None = None
+    has_optimum: bool = False
 
     @property
     def n_models(self) -> int:
@@ -71,6 +78,9 @@ class Problem:
 
     @property
     def likelihood(self) -> Likelihood:
+        if self.firth is True:
+            modelled = self.free if self.modelled is None else self.modelled
+            return FirthLikelihood(self.loss, self.events, modelled)
         return Likelihood(self.loss, self.events)
 
     @property
@@ -101,7 +111,16 @@ class Problem:
     @property
     def may_diverge(self) -> np.ndarray:
         """(M, 1): whether nothing but the data keeps some coefficient finite."""
-        return (self.alpha == 0) | (self.factor is not None and not self.factor.all())
+        is_bare = (self.alpha == 0) | (self.factor is not None and not self.factor.all())
+        return is_bare & (not self.has_optimum)
+
+    @property
+    def unrestrained(self) -> np.ndarray:
+        """(1 + d,): a single model's free parameters with no penalty and at most one bound."""
+        is_bare = self.free[0] & (self.ridge + self.lasso == 0)[0, : 1 + self.n_columns]
+        if self.lower is not None and self.upper is not None:
+            is_bare[1:] &= np.isinf(self.lower[0]) | np.isinf(self.upper[0])
+        return is_bare
 
     def models(self, index: Any) -> "Problem":
         """The models picked by a slice or an array of indices."""

@@ -53,6 +53,13 @@ class Result:
         )
 
     @classmethod
+    def perfect(cls, theta: np.ndarray) -> "Result":
+        """One model (K, 1 + d) with no rows left to fit."""
+        flat, zero = theta.reshape(1, -1), np.zeros((1, 1), np.int32)
+        record = history.empty_record(flat, 1, False)
+        return cls.of(Outcome(flat, 0.0 * zero, zero, zero + Status.CONVERGED, record), len(theta))
+
+    @classmethod
     def interleave(cls, results: list["Result"]) -> "Result":
         """The first model of each result, then the second of each, and so on."""
         stacks = (np.stack([getattr(own, f.name) for own in results], 1) for f in fields(cls))

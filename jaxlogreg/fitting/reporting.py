@@ -13,7 +13,8 @@ from jaxlogreg.model import Model
 from jaxlogreg.solvers.status import Status
 
 _PACKAGE = str(Path(__file__).parents[1])
-_REMEDIES = "Use firth=True or a penalty (alpha > 0) for finite estimates, or drop those terms."
+_REMEDIES = "Use {}a penalty (alpha > 0) for finite estimates, or drop those terms."
+_BATCH_REMEDIES = "Use firth='separated' (two classes) or a penalty for finite estimates."
 _TROUBLE = {
     Status.SEPARATED: "separated",
     Status.MAX_ITER: "out of iterations",
@@ -52,7 +53,7 @@ def warn_about(model: Model) -> None:
     if (statuses == Status.SEPARATED).any():
         warn(
             f"The classes are separated: the estimates for {listing(model.separated)} are "
-            f"infinite. {_REMEDIES}",
+            f"infinite. {_REMEDIES.format('firth=True or ' * model.is_binary)}",
             SeparationWarning,
         )
     if (statuses == Status.MAX_ITER).any() or (statuses == Status.STALLED).any():
@@ -80,6 +81,6 @@ def warn_about_batch(status: np.ndarray) -> None:
     ]
     warn(
         f"{sum(map(len, found.values())):,} of {len(status):,} models did not converge: "
-        f"{'; '.join(parts)}. See `status`." + f" {_REMEDIES}" * (Status.SEPARATED in found),
+        f"{'; '.join(parts)}. See `status`." + f" {_BATCH_REMEDIES}" * (Status.SEPARATED in found),
         SeparationWarning if list(found) == [Status.SEPARATED] else ConvergenceWarning,
     )

@@ -8,8 +8,10 @@ import numpy as np
 from jaxlogreg.engine.batches import Batch, map_groups, solve_batch
 from jaxlogreg.engine.drivers import objective_over_rows
 from jaxlogreg.engine.problem import Problem
+from jaxlogreg.engine.result import Result
 from jaxlogreg.fitting import reporting
 from jaxlogreg.fitting.single import fit_dataset
+from jaxlogreg.inference.profile import summed_cost
 from jaxlogreg.inputs.arrays import as_matrix, is_sparse
 from jaxlogreg.inputs.dataset import read_arrays
 from jaxlogreg.inputs.settings import Settings
@@ -35,6 +37,9 @@ def scan(
 
     Returns one row for each candidate: `term`, `estimate`, `std_error`, `statistic`, the Wald
     `p_value` and `status`. A candidate that is constant or depends on the covariates is "aliased".
+    With `firth=True`, or `firth="separated"` for the separated fits alone, a column `firth` marks
+    Firth's estimates. Their `p_value` is the penalised likelihood-ratio test's, and `statistic`
+    the signed root of its chi-square.
     """
     import pandas as pd
     from scipy.special import ndtr
@@ -92,13 +97,38 @@ def scan(
     for members, variance in map_groups(batch, last_variance):
         std_error[members] = np.sqrt(variance)
     std_error[~np.isfinite(estimate)] = np.nan
+    statistic = estimate / std_error
+    if len(penalised := np.flatnonzero(result.is_firth & np.isfinite(estimate))):
+        chi_square = _penalised_ratios(batch, result, penalised, settings)
+        statistic[penalised] = np.sign(estimate[penalised]) * np.sqrt(chi_square)
     return pd.DataFrame(
         {
             "term": names or [f"x{index}" for index in range(n_candidates)],
             "estimate": estimate,
             "std_error": std_error,
-            "statistic": estimate / std_error,
-            "p_value": 2 * ndtr(-abs(estimate / std_error)),
+            "statistic": statistic,
+            "p_value": 2 * ndtr(-abs(statistic)),
             "status": np.where(result.aliased[:, -1], "aliased", STATUS_NAMES[result.status]),
         }
+        | ({"firth": result.is_firth} if settings.firth else {})
     )
+
+
+def _penalised_ratios(
+    batch: Batch, result: Result, chosen: np.ndarray, settings: Settings
+) -> np.ndarray:
+    """Twice the rise in Firth's cost when the candidate is held at 0 but stays in the penalty."""
+
+    def held(members: np.ndarray) -> Problem:
+        full = batch.problem(chosen[members])
+        free = np.append(full.free[0, :-1], False)[None]
+        return replace(full, firth=True, free=free, modelled=full.free)
+
+    def rise(group: Problem, members: np.ndarray) -> np.ndarray:
+        return summed_cost(group, reduced[members]) - summed_cost(group, result[chosen[members]])
+
+    restricted = Batch(batch.sizes[chosen], held)
+    reduced, ratios = solve_batch(restricted, settings), np.empty(len(chosen))
+    for members, found in map_groups(restricted, rise):
+        ratios[members] = 2 * found
+    return ratios.clip(0)

@@ -9,12 +9,18 @@ from jaxlogreg.engine.drivers import objective_over_rows
 from jaxlogreg.engine.problem import Problem
 from jaxlogreg.engine.threads import double_precision
 from jaxlogreg.inputs.arrays import as_numbers
-from jaxlogreg.inputs.settings import Settings
+from jaxlogreg.inputs.settings import FIRTH_STANDS_ALONE, Settings
 from jaxlogreg.objective import terms
 
 
 def with_penalty(problem: Problem, settings: Settings) -> Problem:
     n_columns = problem.n_columns
+    if settings.firth:
+        if problem.loss.n_outputs > 1 or problem.events is not None:
+            raise ValueError("firth needs two classes; with more, use a penalty (alpha > 0)")
+        if problem.alpha.any():
+            raise ValueError(FIRTH_STANDS_ALONE)
+        return replace(problem, firth=settings.firth if settings.firth == "separated" else True)
     factor = _per_column(settings.penalty_factor, "penalty_factor", n_columns)
     if factor is not None and not (np.isfinite(factor) & (factor >= 0)).all():
         raise ValueError("penalty_factor must be finite and not negative")

@@ -11,6 +11,8 @@ import numpy as np
 from jaxlogreg.engine.problem import Options
 from jaxlogreg.solvers.choice import check_nonsmooth_solver, check_solver
 
+FIRTH_STANDS_ALONE = "firth is a penalty of its own: it takes no alpha, path of alphas or bounds"
+
 
 @dataclass(frozen=True)
 class Settings(Options):
@@ -27,7 +29,7 @@ class Settings(Options):
     standardize: bool = False
     lower: Any = None
     upper: Any = None
-    firth: bool = False
+    firth: bool | str = False
 
     def __post_init__(self) -> None:
         check_solver(self.solver, self.learning_rate)
@@ -45,8 +47,12 @@ class Settings(Options):
             check_nonsmooth_solver(self.solver)
         _check_choice("multiclass", self.multiclass, ("softmax", "ovr"))
         _check_choice("weight_kind", self.weight_kind, (None, "frequency", "sampling"))
-        for name in ("fit_intercept", "standardize", "firth", "keep_iterates"):
+        for name in ("fit_intercept", "standardize", "keep_iterates"):
             _check_choice(name, getattr(self, name), (True, False))
+        _check_choice("firth", self.firth, (True, False, "separated"))
+        has_bounds = self.lower is not None or self.upper is not None
+        if self.firth and (has_bounds or np.any(self.alpha)):
+            raise ValueError(FIRTH_STANDS_ALONE)
 
     @classmethod
     def from_keywords(cls, keywords: dict[str, Any]) -> "Settings":

@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 
 from jaxlogreg.backend import Array, dot, namespace, pytree
 from jaxlogreg.design.rows import Rows
-from jaxlogreg.objective import terms
+from jaxlogreg.objective import firth, terms
 from jaxlogreg.objective.terms import Likelihood
 
 
@@ -34,6 +34,9 @@ class Objective:
     `ridge` is (M, P) and `free` is (M, 1 + d), the same for every output. `center` (M, d) is any
     point among the rows of X. It and `sample`, rows whose sums estimate those of all rows, serve
     only for curvature: they change the speed, never the answer.
+
+    With Firth's penalty the sum gains ½(`firth_ceiling` − log det of the information). Curvature
+    stays that of the loss, which is positive even where the whole cost is not convex.
     """
 
     rows: Rows
@@ -43,6 +46,7 @@ class Objective:
     center: Array
     total_weight: Array
     sample: Rows | None = None
+    firth_ceiling: Array = None
 
     @property
     def n_outputs(self) -> int:
@@ -60,7 +64,12 @@ class Objective:
         return flat.reshape(len(flat), self.n_outputs, -1)
 
     def evaluate(self, theta: Array) -> Point:
-        loss, slope = self.rows.sum(terms.loss_and_gradient, self.likelihood, self.by_output(theta))
+        likelihood, shaped = self.likelihood, self.by_output(theta)
+        if isinstance(likelihood, firth.FirthLikelihood):
+            loss, slope = firth.loss_and_gradient(self.rows, likelihood, shaped, self.center)
+            loss = loss + self.firth_ceiling / 2
+        else:
+            loss, slope = self.rows.sum(terms.loss_and_gradient, likelihood, shaped)
         pull = self.ridge * theta
         cost = (loss + dot(pull, theta) / 2) / self.total_weight
         return Point(theta, cost, self._with_penalty(slope, pull))
@@ -103,4 +112,13 @@ def prepare(
         invalid=(totals.n_invalid > 0) | ~(total_weight > 0) | (ridge < 0).any(-1, keepdims=True),
         lacks_class=lacks_class & has_intercept,
     )
-    return Objective(rows, likelihood, ridge, free, center, total_weight), null
+    objective = Objective(rows, likelihood, ridge, free, center, total_weight)
+    if isinstance(likelihood, firth.FirthLikelihood):
+        # A driver may have added empty columns, so that programs are shared between widths.
+        n_empty = free.shape[-1] - likelihood.modelled.shape[-1]
+        likelihood = replace(
+            likelihood, modelled=xp.pad(likelihood.modelled, ((0, 0), (0, n_empty)))
+        )
+        ceiling = firth.ceiling(rows, likelihood, center)
+        objective = replace(objective, likelihood=likelihood, firth_ceiling=ceiling)
+    return objective, null

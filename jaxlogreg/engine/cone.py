@@ -1,0 +1,98 @@
+"""The cone of directions b with A·b ≥ 0, where each row of A is a margin that must not shrink.
+
+By Farkas' lemma each question about it is one about non-negative combinations of the rows, which
+non-negative least squares answers to rounding error, and with a direction as its witness.
+"""
+
+import numpy as np
+
+RANK_TOLERANCE = 1e-10
+ROUNDING = 1e-13
+SIGN_BUDGET = 1e10
+"""Multiply-adds to spend on signs. One that is not proved by then counts as unknown."""
+
+
+class Cone:
+    """`margins` has no row of zeros. Directions are in the units of its columns."""
+
+    def __init__(self, margins: np.ndarray) -> None:
+        # Unlike a norm, the geometric mean is not ruled by one far row.
+        is_set = margins != 0
+        logs = np.log(abs(margins), out=np.zeros_like(margins), where=is_set)
+        self.unit = np.exp(logs.sum(0) / np.maximum(is_set.sum(0), 1))
+        self.rows = _normalised(margins / self.unit)
+
+    def interior(self, guess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Which margins some direction makes positive, and one direction that does so for all."""
+        rows, guess = self.rows, guess * self.unit
+        if (rows @ guess > ROUNDING * np.linalg.norm(guess)).all():
+            return np.ones(len(rows), bool), guess / self.unit
+        is_strict, direction = np.zeros(len(rows), bool), np.zeros_like(guess)
+        while not is_strict.all():
+            rest = np.flatnonzero(~is_strict)
+            gains, step = _widening(rows[rest])
+            if not gains.any():
+                break
+            # The earlier direction leaves these rows alone, so enough of it protects the others.
+            harm = -(rows[is_strict] @ step) / (rows[is_strict] @ direction)
+            direction = step + (1 + 2 * harm.max(initial=0)) * direction
+            direction /= np.linalg.norm(direction)
+            is_strict[rest[gains]] = True
+        return is_strict, direction / self.unit
+
+    def signs(self, functions: np.ndarray, interior: np.ndarray) -> np.ndarray:
+        """The sign that each row of `functions` keeps all over the cone, or NaN."""
+        rows, interior = self.rows, interior * self.unit
+        signs = np.sign(functions / self.unit @ interior)
+        signs[signs == 0] = np.nan
+        positive = _normalised(functions / self.unit) * signs[:, None]
+        # A margin with one entry fixes that coordinate's sign, as an indicator column does.
+        fixed = np.sign(rows[np.count_nonzero(rows, axis=1) == 1].sum(0))
+        is_open = ~((positive == 0) | (positive * fixed > 0)).all(1) & ~np.isnan(signs)
+
+        # Few rows shape the cone: start with the tightest, and add those that a witness breaks.
+        batch, budget = 4 * rows.shape[1] + 64, SIGN_BUDGET
+        used = np.argsort(rows @ interior)[:batch]
+        while is_open.any() and budget > 0:
+            index = is_open.argmax()
+            budget -= len(used) * rows.shape[1] ** 2
+            witness, noise = _shortfall(rows[used], positive[index])
+            if np.linalg.norm(witness) <= RANK_TOLERANCE + noise:
+                is_open[index] = False
+                continue
+            slack = rows @ witness
+            slack[used], budget = 0, budget - rows.size
+            broken = np.flatnonzero(slack < -noise)
+            if len(broken):
+                used = np.append(used, broken[np.argsort(slack[broken])[:batch]])
+                continue
+            is_refuted = is_open & (positive @ witness < -RANK_TOLERANCE - noise)
+            is_refuted[index] = True
+            signs[is_refuted], is_open[is_refuted] = np.nan, False
+        return np.where(is_open, np.nan, signs)
+
+
+def _normalised(rows: np.ndarray) -> np.ndarray:
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+def _shortfall(rows: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, float]:
+    """The nearest non-negative combination of the rows, less `target`; and its rounding error.
+
+    It lies in the cone, and its product with `target` is minus its squared length.
+    """
+    from scipy.optimize import nnls
+
+    amounts, _ = nnls(rows.T, target, maxiter=30 * sum(rows.shape))
+    return amounts @ rows - target, ROUNDING * (amounts.sum() + np.linalg.norm(target))
+
+
+def _widening(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A direction in the cone and the rows that gain by it, which are none only if none can."""
+    left, sizes, right = np.linalg.svd(rows, full_matrices=False)
+    rank = np.count_nonzero(sizes > RANK_TOLERANCE * sizes[0])
+    # In an orthonormal basis, a thin cone is as easy to find as a wide one.
+    whitened = _normalised(left[:, :rank])
+    step, noise = _shortfall(whitened, -whitened.sum(0))
+    noise += ROUNDING * len(rows) * sizes[0] / sizes[rank - 1] / 100
+    return whitened @ step > noise, step / sizes[:rank] @ right[:rank]

@@ -1,0 +1,180 @@
+"""Inference by refitting: profile-likelihood intervals, and the deviance that terms explain."""
+
+from dataclasses import dataclass, replace
+from statistics import NormalDist
+
+import numpy as np
+
+from jaxlogreg.backend import Array, dot
+from jaxlogreg.engine.batches import solve_problem
+from jaxlogreg.engine.drivers import objective_over_rows
+from jaxlogreg.engine.problem import Options, Problem
+from jaxlogreg.engine.result import Result
+from jaxlogreg.engine.threads import double_precision
+from jaxlogreg.objective.objective import Objective, Point
+from jaxlogreg.solvers.loop import Method, minimise
+from jaxlogreg.solvers.metric import metric_at
+from jaxlogreg.solvers.rules.lbfgs import LBFGS
+from jaxlogreg.solvers.status import Status
+from jaxlogreg.solvers.stopping import Limits
+
+MAX_ROUNDS = 60
+DEVIANCE_TOLERANCE = 1e-5
+"""The last correction, which is Newton's, leaves about the square of this."""
+GROUP_ENTRIES = 2**22
+
+
+def profile_intervals(
+    problem: Problem, result: Result, std_errors: np.ndarray, level: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The ends of each term's interval: (1 + d,), or (K − 1, 1 + d) against the first class.
+
+    A separated term's interval is open on the side or sides to which it diverges. Terms that were
+    not fitted, and ends that were not found, get NaN.
+    """
+    problem, n_outputs = _as_fitted(problem, result), problem.loss.n_outputs
+    width = 1 + problem.n_columns
+    contrasts = np.eye(n_outputs * width)
+    if n_outputs > 1:
+        contrasts = contrasts[width:] - np.tile(contrasts[:width], (n_outputs - 1, 1))
+    divergence = result.divergence.ravel()[-len(contrasts) :]
+    is_fitted = np.tile(problem.free[0], len(contrasts) // width) & np.isfinite(result.cost[0])
+    is_fitted &= result.status[0] in (Status.CONVERGED, Status.SEPARATED)
+    sides = np.array([[-1.0], [1.0]])
+    is_open = np.isnan(divergence) | (divergence == sides)
+    ends = np.where(is_fitted & is_open, sides * np.inf, np.nan)
+
+    end, term = np.nonzero(is_fitted & ~is_open)
+    critical = NormalDist().inv_cdf((1 + level) / 2)
+    most = max(GROUP_ENTRIES // (n_outputs * width) ** 2, 1)
+    with double_precision():
+        for group in np.array_split(np.arange(len(term)), -(-len(term) // most) or 1):
+            if len(group):
+                own, side = term[group], sides[end[group]]
+                guess = critical * np.ravel(std_errors)[own, None]
+                found = _upper_ends(problem, result, side * contrasts[own], guess, critical**2)
+                ends[end[group], own] = (side * found)[:, 0]
+    low, high = ends.reshape(2, *(() if n_outputs == 1 else (n_outputs - 1,)), width)
+    return low, high
+
+
+def deviance_increase(problem: Problem, result: Result, column_sets: list) -> np.ndarray:
+    """Twice the rise in the summed cost when each set of columns (0 is the intercept) is held at 0.
+
+    For Firth's estimates the cost is penalised, with the full model's information throughout.
+    """
+    problem = _as_fitted(problem, result)
+    free = np.repeat(problem.free, len(column_sets), axis=0)
+    for own, columns in zip(free, column_sets, strict=True):
+        own[np.asarray(columns, int)] = False
+    increase = np.empty(len(free))
+    with double_precision():
+        full = summed_cost(problem, result)
+        # Columns are centred only beside an intercept, so the two kinds cannot share a batch.
+        for has_intercept in np.unique(free[:, 0]):
+            members = free[:, 0] == has_intercept
+            reduced = replace(
+                problem, alpha=problem.alpha.repeat(members.sum(), 0), free=free[members]
+            )
+            increase[members] = 2 * (summed_cost(reduced, solve_problem(reduced, Options())) - full)
+    return increase.clip(0)
+
+
+def _as_fitted(problem: Problem, result: Result) -> Problem:
+    free = problem.free & ~result.aliased
+    return replace(problem, free=free, modelled=free, firth=bool(result.is_firth[0]))
+
+
+def summed_cost(problem: Problem, result: Result) -> np.ndarray:
+    """(M,), with Firth's penalty where it applies. NaN for a fit that did not finish."""
+    cost = result.cost * (problem.n_rows if problem.weights is None else problem.weights.sum())
+    if problem.firth is True:
+        objective, _ = objective_over_rows(problem)
+        mean = objective.evaluate(result.theta[:, 0]).cost
+        cost = (mean * objective.total_weight - objective.firth_ceiling / 2)[:, 0]
+    return np.where(np.isin(result.status, (Status.CONVERGED, Status.SEPARATED)), cost, np.nan)
+
+
+@dataclass(frozen=True)
+class _Constrained(Objective):
+    """The cost where contrast·theta = value, reached by sliding along `slide`.
+
+    If `slide` is conjugate to the constraint, the free problem's Hessian suits this one too.
+    """
+
+    contrast: Array = None
+    slide: Array = None
+    value: Array = None
+
+    def project(self, theta: Array) -> Array:
+        return theta + self.slide * (self.value - dot(self.contrast, theta))
+
+    def evaluate(self, theta: Array) -> Point:
+        _, cost, gradient = super().evaluate(self.project(theta))
+        # The constant lets a relative tolerance be met where separation takes the cost to zero.
+        cost = cost + 1 / self.total_weight
+        return Point(theta, cost, gradient - self.contrast * dot(self.slide, gradient))
+
+    def without_rows(self) -> Objective:
+        return _with_class(self, Objective).without_rows()
+
+
+def _with_class(objective: Objective, cls: type[Objective], **more: Array) -> Objective:
+    return cls(
+        **{name: getattr(objective, name) for name in Objective.__dataclass_fields__}, **more
+    )
+
+
+def _upper_ends(
+    problem: Problem, result: Result, contrast: np.ndarray, guess: np.ndarray, rise: float
+) -> np.ndarray:
+    """For each contrast (M, P), the value above its estimate where the deviance is up by `rise`.
+
+    This is Newton's method on each profile, kept inside a bracket.
+    """
+    objective, null = objective_over_rows(
+        replace(problem, alpha=problem.alpha.repeat(len(contrast), 0))
+    )
+    weight, theta = objective.total_weight, result.theta.reshape(1, -1).repeat(len(contrast), 0)
+    least, estimate = objective.evaluate(theta).cost, dot(contrast, theta)
+    is_regular = result.status[0] == Status.CONVERGED and objective.n_outputs == 1
+    kind = "pooled" if is_regular and problem.n_rows > 4096 else "exact"
+    method = Method(LBFGS(), kind, np.float64, 3)
+    tol = 1e-11 / (1 + least * weight)
+    limits = Limits(tol, max_iter=300, patience=12.0, may_diverge=np.False_, certify=np.False_)
+
+    # Far along a separating direction the profile is flat, so those searches start afresh.
+    diverges = dot(abs(contrast), result.divergence.reshape(1, -1) != 0) > 0
+    theta = np.where(diverges, null.theta, theta)
+    inside, outside = np.where(diverges, -np.inf, estimate), np.full_like(estimate, np.inf)
+    value = np.where(diverges, dot(contrast, theta), estimate + np.nan_to_num(guess, posinf=0))
+    ends, stride = np.full_like(estimate, np.nan), None
+    for _ in range(MAX_ROUNDS):
+        metric = metric_at(objective, theta, kind, np.float64)
+        slide = metric.unwhiten(metric.whiten(contrast))
+        variance = dot(contrast, slide)
+        slide = slide / variance
+        # How far one round may go. It doubles, so any distance is covered soon.
+        stride = 2 * (np.sqrt(variance / weight) if stride is None else stride)
+        held = _with_class(objective, _Constrained, contrast=contrast, slide=slide, value=value)
+        assert isinstance(held, _Constrained)
+        outcome = minimise(held, null, held.project(theta), method, limits)
+        point = objective.evaluate(held.project(outcome.theta))
+        excess = 2 * weight * (point.cost - least) - rise
+        step = -excess / (2 * weight * dot(slide, point.gradient))
+
+        is_solved = outcome.status == Status.CONVERGED
+        is_found = is_solved & (abs(excess) <= DEVIANCE_TOLERANCE) & np.isnan(ends)
+        ends = np.where(is_found, value + step, ends)
+        if not np.isnan(ends).any():
+            break
+        theta = np.where(np.isfinite(point.cost), point.theta, theta)
+        inside = np.where(excess < 0, value, inside)
+        outside = np.where(is_solved & (excess > 0), value, outside)
+        way = np.where(excess < 0, 1, -1)
+        target = value + way * np.where(way * step > 0, np.minimum(abs(step), stride), stride)
+        is_bracketed = (inside < target) & (target < outside)
+        value = np.where(
+            np.isnan(ends), np.where(is_bracketed, target, (inside + outside) / 2), value
+        )
+    return ends
