@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
 
-from jaxlogreg.engine import layout
+from jaxlogreg.engine import layout, policy
 from jaxlogreg.engine.optimise import is_compiled
 from jaxlogreg.engine.problem import Options, Problem
 from jaxlogreg.engine.resolve import attempt, screened, settle
@@ -26,10 +27,14 @@ GROUP_LABELS = 2**24
 
 @dataclass(frozen=True)
 class Batch:
-    """Models with `sizes` rows each. `problem(indices)` builds those about to be fitted."""
+    """Models with `sizes` rows each. `problem(indices)` builds those about to be fitted.
+
+    With `homes`, the models come in that many equal runs, and each is fitted on its own device.
+    """
 
     sizes: np.ndarray
     problem: Callable[[np.ndarray], Problem]
+    homes: list[Any] | None = None
 
     @classmethod
     def of(cls, problem: Problem) -> "Batch":
@@ -38,6 +43,9 @@ class Batch:
 
 def solve_problem(problem: Problem, options: Options, start: np.ndarray | None = None) -> Result:
     """Everything there is to say about each of the problem's models."""
+    if options.device is not None:
+        with policy.on_device(options.device):
+            return solve_problem(problem, replace(options, device=None), start)
     if problem.n_models > 1:
         return solve_batch(Batch.of(problem), options, start)
     check_width(problem)
@@ -52,6 +60,9 @@ def solve_batch(
     batch: Batch, options: Options, start: np.ndarray | None = None, *, is_trusted: bool = False
 ) -> Result:
     """`start` is (M, P) or (1, P). It `is_trusted` if it is an optimum on much the same data."""
+    if options.device is not None:
+        with policy.on_device(options.device):
+            return solve_batch(batch, replace(options, device=None), start, is_trusted=is_trusted)
 
     def start_of(problem: Problem, members: np.ndarray) -> np.ndarray | None:
         own = start if start is None or len(start) == 1 else start[members]
@@ -84,18 +95,30 @@ def map_groups(
     """
     n_models = len(batch.sizes)
     order = np.argsort(batch.sizes, kind="stable")
-    size = _group_size(batch.problem(order[[n_models // 2]]), n_models)
-    groups = np.pad(order, (0, -n_models % size), mode="edge").reshape(-1, size)
+    homes = batch.homes or [None]
+    per_home = n_models // len(homes)
+    with policy.on_device(homes[0]):
+        size = _group_size(batch.problem(order[[n_models // 2]]), per_home)
+        fills_a_device = policy.current().is_accelerator
+    groups = np.pad(order.reshape(len(homes), -1), ((0, 0), (0, -per_home % size)), mode="edge")
+    # Devices take turns, so that all are busy.
+    groups = groups.reshape(len(homes), -1, size).swapaxes(0, 1).reshape(-1, size)
 
     def run(members: np.ndarray) -> tuple[np.ndarray, T]:
-        with double_precision():
+        with double_precision(), policy.on_device(homes[members[0] // per_home]):
             return members, work(batch.problem(members), members)
 
-    # A large group uses every core itself.
-    last = batch.problem(groups[-1])
-    in_parallel = is_compiled(last) or (_has_own_core(last) and len(groups) >= n_cores())
+    results: Iterator[tuple[np.ndarray, T]]
+    if fills_a_device:
+        rounds = groups.reshape(-1, len(homes), size)
+        results = chain.from_iterable(in_threads(run, list(own)) for own in rounds)
+    else:
+        # A large group uses every core itself.
+        last = batch.problem(groups[-1])
+        in_parallel = is_compiled(last) or (_has_own_core(last) and len(groups) >= n_cores())
+        results = in_threads(run, list(groups)) if in_parallel else map(run, groups)
     with progress_bar(n_models) as progress:
-        for done in in_threads(run, list(groups)) if in_parallel else map(run, groups):
+        for done in results:
             progress.update(min(size, n_models - progress.n))
             yield done
 
@@ -114,6 +137,9 @@ def _has_own_core(typical: Problem) -> bool:
 
 def _group_size(typical: Problem, n_models: int) -> int:
     shape = typical.shape
+    if policy.current().is_accelerator:
+        most_models = policy.current().most_models(shape, typical.is_stacked)
+        return math.ceil(n_models / math.ceil(n_models / most_models))
     per_row = shape.n_outputs * (shape.row_entries + 1)
     hessian = shape.n_parameters**2 if typical.may_diverge.any() else 1
     most = min(GROUP_PARAMETERS / shape.n_parameters, GROUP_HESSIAN_ENTRIES / hessian, 256)

@@ -10,8 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxlogreg.backend import Array, kernel, to_host
+from jaxlogreg.design.rows import Rows
 from jaxlogreg.engine import layout, sampling
+from jaxlogreg.engine.detached import DetachedProblem
 from jaxlogreg.engine.problem import Problem
+from jaxlogreg.engine.resident import DeviceRows
 from jaxlogreg.engine.threads import ThreadedRows
 from jaxlogreg.engine.widths import Padding
 from jaxlogreg.objective.objective import NullModel, Objective, prepare
@@ -22,31 +25,45 @@ from jaxlogreg.solvers.start import default_start
 from jaxlogreg.solvers.stopping import Limits
 
 
-@kernel
-def _whole_fit(arguments: tuple[Any, ...], start: Array, method: Method, limits: Limits) -> Outcome:
-    objective, null = prepare(*arguments)
+def _fit(
+    rows: Rows, setup: tuple[Any, ...], start: Array, method: Method, limits: Limits
+) -> Outcome:
+    objective, null = prepare(rows, *setup)
     start = jnp.where(jnp.isnan(start), default_start(null, method.rule), start)
     return minimise(objective, null, start, method, limits)
 
 
+def _path(rows: Rows, setup: tuple[Any, ...], *run: Any) -> Outcome:
+    return follow_path(*prepare(rows, *setup), *run)
+
+
 @kernel
-def _whole_path(arguments: tuple[Any, ...], *run: Any) -> Outcome:
-    return follow_path(*prepare(*arguments), *run)
+def whole_fit(rows: Rows, *run: Any) -> Outcome:
+    return rows.spread(_fit, *run) if isinstance(rows, DeviceRows) else _fit(rows, *run)
+
+
+@kernel
+def _whole_path(rows: Rows, *run: Any) -> Outcome:
+    return rows.spread(_path, *run) if isinstance(rows, DeviceRows) else _path(rows, *run)
 
 
 class CompiledDriver:
-    """Copies the rows, and runs the whole loop in one call."""
+    """Copies the rows unless they are on their devices, and runs the whole loop in one call."""
 
     has_sample = False
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        self._padding = padding = Padding.of(problem)
-        own_center = layout.center_of(problem)
-        center = np.zeros((len(own_center), padding.width - 1))
-        center[:, : padding.own - 1] = own_center
-        self._arguments = (
-            layout.copied_piece(problem, padding.width - 1),
+        if isinstance(problem, DetachedProblem):
+            padding = Padding(problem.n_columns + 1, problem.n_columns + 1)
+            self._rows, center = problem.X.compiled_rows(problem), problem.X.center
+        else:
+            padding, own_center = Padding.of(problem), layout.center_of(problem)
+            self._rows = layout.copied_piece(problem, padding.width - 1)
+            center = np.zeros((len(own_center), padding.width - 1))
+            center[:, : padding.own - 1] = own_center
+        self._padding = padding
+        self._setup = (
             problem.likelihood,
             padding.widened(problem.ridge),
             padding.widened(problem.free),
@@ -59,13 +76,13 @@ class CompiledDriver:
 
     def run(self, start: np.ndarray, method: Method, limits: Limits, rows: str) -> Outcome:
         start = self._padding.widened(start)
-        return self._padding.cut(to_host(_whole_fit(self._arguments, start, method, limits)))
+        return self._padding.cut(to_host(whole_fit(self._rows, self._setup, start, method, limits)))
 
     def follow(self, penalty: Nonsmooth, start: np.ndarray, *run: Any) -> Outcome:
         """`follow_path`, with the arguments after its first two."""
         widened = self._padding.widened
         penalty = Nonsmooth(*map(widened, penalty, (0, -np.inf, np.inf)))
-        outcome = _whole_path(self._arguments, penalty, widened(start), *run)
+        outcome = _whole_path(self._rows, self._setup, penalty, widened(start), *run)
         return self._padding.cut(to_host(outcome))
 
 
@@ -78,6 +95,9 @@ class HostDriver:
 
     @classmethod
     def over_threads(cls, problem: Problem, *, sampled: bool = False) -> "HostDriver":
+        if isinstance(problem, DetachedProblem):
+            rows, center = problem.X.host_rows(problem), problem.X.center
+            return cls(*prepare(rows, problem.likelihood, problem.ridge, problem.free, center))
         pieces, center = layout.shared_pieces(problem), layout.center_of(problem)
         objective, null = prepare(
             ThreadedRows(pieces), problem.likelihood, problem.ridge, problem.free, center
@@ -108,7 +128,8 @@ Driver = CompiledDriver | HostDriver
 
 def objective_over_rows(problem: Problem) -> tuple[Objective, NullModel]:
     """The problem's objective for use on the host, under `double_precision`."""
-    if problem.n_rows * (problem.shape.row_entries + 1) > layout.SMALL_ELEMENTS:
+    is_large = problem.n_rows * (problem.shape.row_entries + 1) > layout.SMALL_ELEMENTS
+    if is_large or isinstance(problem, DetachedProblem):
         return HostDriver.over_threads(problem).objective()
     rows, center = ThreadedRows([layout.copied_piece(problem)]), layout.center_of(problem)
     return prepare(rows, problem.likelihood, problem.ridge, problem.free, center)

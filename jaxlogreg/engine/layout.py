@@ -12,7 +12,7 @@ from jaxlogreg.design.dense import Dense, FlatView
 from jaxlogreg.design.matrix import Storage
 from jaxlogreg.design.overlay import Overlay
 from jaxlogreg.design.rows import Piece, Rows, block_rows
-from jaxlogreg.engine import memory
+from jaxlogreg.engine import memory, policy
 from jaxlogreg.engine.problem import Problem
 from jaxlogreg.engine.sparse_layout import sparse_blocks
 from jaxlogreg.engine.threads import n_cores
@@ -33,7 +33,7 @@ def center_of(problem: Problem) -> np.ndarray:
         middle = (first + last) // 2
         rows = np.stack([first, np.where(used[range(len(used)), middle], middle, first), last], 1)
     if problem.is_stacked:
-        three = problem.X[np.arange(len(problem.X))[:, None], rows]
+        three = np.array(problem.X[np.arange(len(problem.X))[:, None], rows])
     else:
         three = (problem.X[rows[0]].toarray() if problem.is_sparse else problem.X[rows[0]])[None]
     if problem.last_column is not None:
@@ -43,7 +43,7 @@ def center_of(problem: Problem) -> np.ndarray:
     return np.maximum(np.minimum(a, c), np.minimum(np.maximum(a, c), b))
 
 
-def _piece(problem: Problem, X: Storage, capacity: int, block: int, label_dtype: Any) -> Piece:
+def piece(problem: Problem, X: Storage, capacity: int, block: int, label_dtype: Any) -> Piece:
     def copy(values: Any, dtype: Any) -> Any:
         return None if values is None else memory.padded(values, capacity, block, dtype, -1)
 
@@ -66,6 +66,8 @@ def copied_piece(problem: Problem, width: int = 0) -> Rows:
         return sparse_blocks(problem, multiple_of=0)[0]
     n_rows, n_columns = problem.n_rows, problem.n_columns
     X = problem.X if problem.is_stacked else problem.X[None]
+    if (problem.is_stacked or n_rows > 4096) and policy.current().is_accelerator:
+        return _accelerator_piece(problem, X)
     if n_rows <= 256:
         capacity = block = 256
     elif n_rows <= 4096:
@@ -81,11 +83,28 @@ def copied_piece(problem: Problem, width: int = 0) -> Rows:
     if problem.last_column is not None:
         own = memory.padded(problem.last_column[:, None], capacity, block, np.float64, 2)
         storage = Overlay(storage, Dense(own, columnar=True), np.array([n_columns - 1]))
-    return _piece(problem, storage, capacity, block, np.float64)
+    return piece(problem, storage, capacity, block, np.float64)
+
+
+def _accelerator_piece(problem: Problem, X: Any) -> Rows:
+    """Everything goes over once, in its own dtype, and is converted a large block at a time."""
+    storage: Storage = Dense(X)
+    if problem.last_column is not None:
+        own = Dense(problem.last_column[:, None], columnar=True)
+        storage = Overlay(storage, own, np.array([problem.n_columns - 1]))
+    n_rows = problem.n_rows
+    block = n_rows if problem.is_stacked else policy.current().block_rows(problem.shape, n_rows)
+    weights, offset = (
+        None if values is None else values.astype(np.float64, copy=False)
+        for values in (problem.weights, problem.offset)
+    )
+    return _on_device(Piece(storage, problem.y, weights, offset, n_rows, block))
 
 
 def shared_pieces(problem: Problem) -> list[Any]:
     """Pieces for threads, which read a contiguous X where it lies and in its own dtype."""
+    if policy.current().is_accelerator:
+        return [_on_device(copied_piece(problem))]
     if problem.is_sparse:
         return [_on_device(block) for block in sparse_blocks(problem, multiple_of=n_cores())]
     X, n_rows, n_columns = problem.X, problem.n_rows, problem.n_columns
@@ -112,10 +131,10 @@ def shared_pieces(problem: Problem) -> list[Any]:
 
     labels_only = replace(problem, X=np.broadcast_to(0.0, (n_rows, 0)))
     pieces = [
-        _piece(labels_only.rows(slice(start, stop)), view(start), capacity, block, problem.y.dtype)
+        piece(labels_only.rows(slice(start, stop)), view(start), capacity, block, problem.y.dtype)
         for start, stop in pairwise(edges)
     ]
-    return [_on_device(piece) for piece in pieces]
+    return [_on_device(own) for own in pieces]
 
 
 def pieces_like(model: Piece, problem: Problem) -> list[Piece]:
@@ -128,12 +147,12 @@ def pieces_like(model: Piece, problem: Problem) -> list[Piece]:
         length = capacity * n_columns + per_line
         flat = memory.padded(part.X.ravel(), length, block * n_columns, part.X.dtype, 0)
         view = FlatView(flat, 0, None, n_columns)
-        pieces.append(_on_device(_piece(part, view, capacity, block, part.y.dtype)))
+        pieces.append(_on_device(piece(part, view, capacity, block, part.y.dtype)))
     return pieces
 
 
-def _on_device(piece: Any) -> Any:
+def _on_device(rows: Any) -> Any:
     """Hand the buffers over once. Counts stay Python numbers, which the host can read for free."""
     return jax.tree.map(
-        lambda leaf: jax.device_put(leaf) if isinstance(leaf, np.ndarray) else leaf, piece
+        lambda leaf: jax.device_put(leaf) if isinstance(leaf, np.ndarray) else leaf, rows
     )

@@ -8,7 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from jaxlogreg.backend import select
-from jaxlogreg.engine import layout
+from jaxlogreg.engine import layout, policy
+from jaxlogreg.engine.detached import DetachedProblem
 from jaxlogreg.engine.drivers import CompiledDriver, Driver, HostDriver
 from jaxlogreg.engine.problem import Options, Problem
 from jaxlogreg.engine.threads import in_worker
@@ -54,10 +55,13 @@ def choose_method(problem: Problem, options: Options) -> Method:
 
 def is_compiled(problem: Problem) -> bool:
     """Whether driving the passes from the host would cost more than threads would gain."""
+    if isinstance(problem, DetachedProblem):
+        return problem.X.compiled_rows(problem) is not None
     shape = problem.shape
     work = shape.n_rows * (shape.row_entries + 1) * shape.n_outputs
     is_small = work * max(shape.n_sharing / 4, 1) <= layout.SMALL_ELEMENTS
-    return is_small or problem.is_stacked or problem.last_column is not None or in_worker()
+    is_whole = is_small or problem.is_stacked or problem.last_column is not None
+    return is_whole or in_worker() or policy.current().is_accelerator
 
 
 def choose_driver(problem: Problem, method: Method) -> Driver:
@@ -100,6 +104,10 @@ def optimise(
 
     is_worth_float32 = (
         method.metric_kind != "diagonal" and shape.n_rows > 4096 and not shape.is_sparse
+    )
+    # Each new attempt would cost a stream a pass, and reading takes longer than any product.
+    is_worth_float32 = is_worth_float32 and (
+        not isinstance(problem, DetachedProblem) or isinstance(driver, CompiledDriver)
     )
     use_float32 = is_worth_float32 and method.rule.searches and not isinstance(method.rule, Newton)
     rows = "mixed" if driver.has_sample else "all"

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from jaxlogreg.design.rows import Piece
-from jaxlogreg.engine import layout
+from jaxlogreg.engine import layout, policy
 from jaxlogreg.engine.problem import Problem
 
 ROWS_PER_COLUMN = 50
@@ -23,7 +23,7 @@ def sample_pieces(problem: Problem, pieces: list[Piece], center: np.ndarray) -> 
     """None where a useful sample would be too much of the data to save time."""
     wanted = max(ROWS_PER_COLUMN * problem.n_columns, FEWEST_ROWS)
     stride = min(round(problem.n_rows / wanted), LARGEST_STRIDE)
-    if stride < 3 or problem.is_sparse:
+    if stride < 3 or problem.is_sparse or policy.current().is_accelerator:
         return None
     is_special = _special_rows(problem, center[0], problem.n_rows // stride)
     special = np.flatnonzero(is_special)

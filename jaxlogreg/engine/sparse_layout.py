@@ -2,7 +2,7 @@
 
 import math
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,27 @@ BLOCK_PREDICTORS = 2**17
 PROBE_ROWS = 256
 
 
+class Segmenting(NamedTuple):
+    """The columns that are held densely, and the width of the segments that hold the rest."""
+
+    dense_columns: np.ndarray
+    width: int
+
+    @classmethod
+    def of(cls, X: Any) -> "Segmenting":
+        dense_columns = _dense_columns(X)
+        lengths = np.maximum(np.diff(X.indptr) - len(dense_columns), 0)
+        return cls(dense_columns, _segment_width(lengths))
+
+    def counts(self, X: Any) -> np.ndarray:
+        """At most this many segments for each row."""
+        return -(-np.diff(X.indptr) // self.width)
+
+    def expected(self, X: Any, n_rows: int) -> int:
+        """A generous number of segments for `n_rows` rows like those of X."""
+        return int(2 * n_rows * self.counts(X).mean())
+
+
 def sparse_blocks(problem: Problem, multiple_of: int) -> list[Block]:
     """Blocks of one shape. With `multiple_of` zero, a single block."""
     X, n_rows = problem.X, problem.n_rows
@@ -30,17 +51,26 @@ def sparse_blocks(problem: Problem, multiple_of: int) -> list[Block]:
         wanted = min(wanted, X.nnz / (8 * problem.n_columns + 1))
         n_blocks = min(max(math.ceil(wanted / multiple_of), 1) * multiple_of, n_rows)
     edges = [n_rows * index // n_blocks for index in range(n_blocks + 1)]
-    dense_columns = _dense_columns(X)
-    lengths = np.diff(X.indptr)
-    width = _segment_width(np.maximum(lengths - len(dense_columns), 0))
+    segmenting = Segmenting.of(X)
     row_capacity = _rounded_up(-(-n_rows // n_blocks), steps_per_doubling=4)
-    n_segments = np.add.reduceat(-(-lengths // width), edges[:-1], dtype=np.int64).max()
-    capacity = CHUNK * 4 ** math.ceil(math.log(n_segments // CHUNK + 1, 4) + 1e-9)
+    capacity = _capacity(np.add.reduceat(segmenting.counts(X), edges[:-1], dtype=np.int64).max())
 
     def block(rows: tuple[int, int]) -> Block:
-        return _block(problem, *rows, dense_columns, width, row_capacity, capacity)
+        return _block(problem, rows[0], rows[1], *segmenting, row_capacity, capacity)
 
     return list(in_threads(block, list(pairwise(edges))))
+
+
+def one_block(
+    problem: Problem, segmenting: Segmenting, row_capacity: int, fewest_segments: int
+) -> Block:
+    """All rows, in a block whose shape they change only if they outgrow it."""
+    capacity = _capacity(max(int(segmenting.counts(problem.X).sum()), fewest_segments))
+    return _block(problem, 0, problem.n_rows, *segmenting, row_capacity, capacity)
+
+
+def _capacity(n_segments: int) -> int:
+    return CHUNK * 4 ** math.ceil(math.log(n_segments // CHUNK + 1, 4) + 1e-9)
 
 
 def _rounded_up(count: int, steps_per_doubling: int) -> int:

@@ -1,11 +1,12 @@
 """Using every core: XLA runs a small product on one thread, but calls can run side by side."""
 
+import collections
 import contextlib
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -14,11 +15,13 @@ import numpy as np
 
 from jaxlogreg.backend import kernel, to_host
 from jaxlogreg.design.rows import Rows
+from jaxlogreg.engine import policy
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _WORKER = "jaxlogreg-worker"
+MOST_WAITING = 8
 
 
 @contextlib.contextmanager
@@ -44,15 +47,40 @@ def in_worker() -> bool:
     return threading.current_thread().name.startswith(_WORKER)
 
 
-def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """The results in order."""
+def _as_here(work: Callable[[Item], Result]) -> Callable[[Item], Result]:
+    """`work` in float64, and on the calling thread's device, whichever thread runs it."""
+    chosen = policy.chosen()
 
     def run(item: Item) -> Result:
-        with double_precision():
+        with double_precision(), policy.on_device(chosen):
             return work(item)
 
+    return run
+
+
+def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """The results in order."""
+    run = _as_here(work)
     # If the caller is interrupted, `map` cancels what has not started.
     return map(run, items) if len(items) == 1 or in_worker() else _pool().map(run, items)
+
+
+def in_threads_lazily(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """The same, while the caller's thread makes the next items. Only a few exist at a time."""
+    run = _as_here(work)
+    if in_worker():
+        yield from map(run, items)
+        return
+    waiting: collections.deque[Future[Result]] = collections.deque()
+    for item in items:
+        waiting.append(_pool().submit(run, item))
+        while waiting and (len(waiting) > MOST_WAITING or waiting[0].done()):
+            yield waiting.popleft().result()
+    yield from (future.result() for future in waiting)
+
+
+def added(parts: Iterable[Any]) -> Any:
+    return functools.reduce(lambda total, part: jax.tree.map(np.add, total, part), parts)
 
 
 def _sum_piece(term: Callable[..., Any], piece: Rows, args: tuple[Any, ...]) -> Any:
@@ -69,5 +97,4 @@ class ThreadedRows:
     pieces: Sequence[Rows]
 
     def sum(self, term: Callable[..., Any], *args: Any) -> Any:
-        parts = in_threads(lambda piece: to_host(sum_piece(term, piece, args)), self.pieces)
-        return functools.reduce(lambda total, part: jax.tree.map(np.add, total, part), parts)
+        return added(in_threads(lambda piece: to_host(sum_piece(term, piece, args)), self.pieces))

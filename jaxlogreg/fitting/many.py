@@ -7,7 +7,7 @@ import numpy as np
 from jaxlogreg.engine.batches import solve_batch
 from jaxlogreg.engine.result import Result
 from jaxlogreg.fitting import reporting
-from jaxlogreg.fitting.single import read_start
+from jaxlogreg.fitting.start import read_start
 from jaxlogreg.inputs.members import Members, read_members
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.models import Models
@@ -31,6 +31,7 @@ def fit_many(
     `weights`, `offset` and `trials` are (n,), (k, n) or such a list; a data frame `Y` holds one
     model in each column. `alpha` is a number or (k,). `model_axis=1` reads (n, k) arrays.
 
+    JAX arrays that are sharded by model are fitted where they lie, each device its own models.
     A model whose data is bad is flagged in `status`, and one warning sums up all such trouble.
 
     >>> X = [[0], [0], [1], [1], [1]]

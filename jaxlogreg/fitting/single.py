@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 
 from jaxlogreg.engine.batches import solve_problem
-from jaxlogreg.engine.problem import Problem
+from jaxlogreg.engine.policy import on_device
 from jaxlogreg.fitting import reporting
-from jaxlogreg.inputs.arrays import as_numbers
+from jaxlogreg.fitting.resident import fit_resident
+from jaxlogreg.fitting.start import read_start
+from jaxlogreg.inputs.arrays import from_dlpack
 from jaxlogreg.inputs.dataset import Dataset, read_arrays, read_formula
+from jaxlogreg.inputs.resident import stays_on_device
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.model import Model
 
@@ -39,11 +42,13 @@ def fit(
     tol: float | None = None,
     learning_rate: float | None = None,
     keep_iterates: bool = False,
+    device: Any = None,
 ) -> Model:
     """Fit a logistic regression. Columns need no scaling, and nothing given is changed.
 
     Args:
-        X: An array, a SciPy sparse matrix, or a pandas or Polars frame.
+        X: An array, a SciPy sparse matrix, or a pandas or Polars frame. An array on an
+            accelerator, or with its rows sharded over a mesh, stays where it is.
         y: Any labels, or counts of successes with `trials`.
         solver: "auto", "gd", "newton", "cg", "newton-cg", "bfgs", "lbfgs" or an optax optimiser.
         alpha: The strength of the penalty, 1/C.
@@ -66,6 +71,7 @@ def fit(
         tol: How far the cost may stay above its minimum, relative to it.
         learning_rate: With "gd", the textbook iteration on the raw columns.
         keep_iterates: Record `theta` at each iteration in `history`.
+        device: A JAX device, "cpu" or "gpu"; by default that of X, or else JAX's own.
 
     >>> model = fit([[0], [0], [1], [1], [1]], ["no", "yes", "no", "yes", "yes"])
     >>> model.predict_proba([[1]]).round(3)
@@ -89,7 +95,13 @@ def fit(
         lower=lower,
         upper=upper,
         firth=firth,
+        device=device,
     )
+    if type(X) is not np.ndarray and stays_on_device(X := from_dlpack(X), device) and X.ndim == 2:
+        _require_one_alpha(settings)
+        per_row = {"weights": weights, "offset": offset, "trials": trials}
+        if (model := fit_resident(X, y, settings, per_row, start)) is not None:
+            return model
     return fit_dataset(read_arrays(X, y, settings, weights, offset, trials), settings, start)
 
 
@@ -116,26 +128,17 @@ def fit_formula(
     return fit_dataset(dataset, settings, start)
 
 
-def fit_dataset(data: Dataset, settings: Settings, start: Any = None) -> Model:
+def _require_one_alpha(settings: Settings) -> None:
     if np.ndim(settings.alpha):
         raise TypeError("alpha must be one number. For several, use fit_path or fit_many.")
-    problem = data.problem(settings)
+
+
+def fit_dataset(data: Dataset, settings: Settings, start: Any = None) -> Model:
+    _require_one_alpha(settings)
+    with on_device(settings.device):
+        problem = data.problem(settings)
     result = solve_problem(problem, settings, read_start(start, problem))
     reporting.raise_for_bad_data(result.status, data)
     model = Model(result, data.labels.classes, data.labels.event, data.schema, settings, data)
     reporting.warn_about(model)
     return model
-
-
-def read_start(start: Any, problem: Problem, n_models: int | None = None) -> np.ndarray | None:
-    """(M, P) or (1, P), from a theta for all models, one for each, or fitted models."""
-    if start is None:
-        return None
-    theta = as_numbers(getattr(start, "theta", start), "start").astype(np.float64)
-    n_outputs, width = problem.loss.n_outputs, 1 + problem.n_columns
-    one = (width,) if n_outputs == 1 else (n_outputs, width)
-    if theta.shape not in (one, (n_models or problem.n_models, *one)):
-        raise ValueError(f"start must have shape {one}, intercept first, not {theta.shape}")
-    if n_models is None and not np.isfinite(theta).all():
-        raise ValueError("start must be finite")
-    return theta.reshape(-1, n_outputs * width)

@@ -3,11 +3,13 @@
 import sys
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxlogreg.tabular.frames import column_values
 
 _READ_IN_PLACE = (np.float64, np.float32, np.int64, np.int32, np.int8, np.uint8, np.bool_)
+_DLPACK_HOST_MEMORY = (1, 3)
 
 
 def is_sparse(X: Any) -> bool:
@@ -15,12 +17,22 @@ def is_sparse(X: Any) -> bool:
     return sparse is not None and sparse.issparse(X)
 
 
+def from_dlpack(values: Any) -> Any:
+    """Another library's array on an accelerator as a JAX array over the same memory."""
+    if isinstance(values, np.ndarray | jax.Array) or not hasattr(type(values), "__dlpack_device__"):
+        return values
+    if values.__dlpack_device__()[0] in _DLPACK_HOST_MEMORY:
+        return values
+    with jax.enable_x64(True):
+        return jax.dlpack.from_dlpack(values)
+
+
 def as_numbers(values: Any, name: str) -> np.ndarray:
     """An array of real numbers, without a copy where it already is one."""
     if np.ma.is_masked(values):
         values = values.astype(float).filled(np.nan)
     try:
-        array = np.asarray(values)
+        array = values if type(values) is np.ndarray else np.asarray(from_dlpack(values))
         if array.dtype in _READ_IN_PLACE:
             return array
         if array.dtype.kind in "cmM":
@@ -56,7 +68,7 @@ def as_column(values: Any, name: str, n_rows: int) -> tuple[np.ndarray, tuple[An
     """One value for each row, and the order of a categorical's levels."""
     if np.ma.is_masked(values):
         raise ValueError(f"{name} has a missing value in row {np.ma.getmaskarray(values).argmax()}")
-    column, level_order = column_values(values)
+    column, level_order = column_values(from_dlpack(values))
     if column.ndim == 2 and column.shape[1] == 1:
         column = column[:, 0]
     if column.ndim != 1:
@@ -70,15 +82,22 @@ def as_amounts(values: Any, name: str, n_rows: int) -> np.ndarray | None:
     """Weights or trials: finite, not negative, and not all zero."""
     if values is None:
         return None
+    amounts = as_nonnegative(values, name, n_rows)
+    if not amounts.any():
+        raise ValueError(f"{name} are all zero, which leaves no rows to fit")
+    return amounts
+
+
+def as_nonnegative(values: Any, name: str, n_rows: int, first_row: int = 0) -> np.ndarray:
     if np.isscalar(values) and not isinstance(values, str):
         values = np.full(n_rows, values)
     amounts = as_numbers(as_column(values, name, n_rows)[0], name).astype(np.float64, copy=False)
-    require_finite(amounts, name)
-    if amounts.min() < 0:
+    require_finite(amounts, name, first_row=first_row)
+    if amounts.min(initial=0) < 0:
         row = int((amounts < 0).argmax())
-        raise ValueError(f"{name} must not be negative, but row {row} holds {amounts[row]:g}")
-    if not amounts.any():
-        raise ValueError(f"{name} are all zero, which leaves no rows to fit")
+        raise ValueError(
+            f"{name} must not be negative, but row {first_row + row} holds {amounts[row]:g}"
+        )
     return amounts
 
 
@@ -97,7 +116,7 @@ def as_offset(values: Any, n_rows: int, n_outputs: int) -> np.ndarray | None:
     return np.full(n_rows, offset) if offset.ndim == 0 else as_column(offset, "offset", n_rows)[0]
 
 
-def require_finite(values: Any, name: str, column_names: Any = None) -> None:
+def require_finite(values: Any, name: str, column_names: Any = None, first_row: int = 0) -> None:
     """Raise for the first NaN or infinity, with its place."""
     if is_sparse(values):
         finite = np.isfinite(values.data)
@@ -112,7 +131,7 @@ def require_finite(values: Any, name: str, column_names: Any = None) -> None:
             return
         place = np.unravel_index(finite.argmin(), finite.shape)  # type: ignore[assignment]
         value = values[place]
-    where = f"row {place[0]}"
+    where = f"row {first_row + place[0]}"
     if len(place) > 1:
         where += f", column {place[1] if column_names is None else repr(column_names[place[1]])}"
     what = "a missing value (NaN)" if np.isnan(value) else "an infinite value"

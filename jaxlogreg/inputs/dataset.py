@@ -37,12 +37,14 @@ class Dataset:
         """Whether the weights count rows ("frequency") or not ("sampling"); None without any."""
         if self.weights is None:
             return None
-        if settings.class_weight is not None:
-            return "sampling"
-        return settings.weight_kind or ("sampling" if (self.weights % 1).any() else "frequency")
+        return weight_kind(settings, True, bool((self.weights % 1).any()))
 
     def problem(self, settings: Settings) -> Problem:
         """One model, or for one-vs-all a model for each class."""
+        return with_penalty(self.unpenalised(settings), settings)
+
+    def unpenalised(self, settings: Settings) -> Problem:
+        """The problem with its `alpha`, but without the penalty's other options or bounds."""
         n_classes = len(self.labels.classes)
         is_ovr = n_classes > 2 and settings.multiclass == "ovr"
         weights = self.weights
@@ -51,7 +53,7 @@ class Dataset:
         offset = None if self.offset is None else np.atleast_2d(self.offset.T)[None]
         free = np.ones((1, 1 + self.X.shape[1]), bool)
         free[0, 0] = settings.fit_intercept
-        problem = Problem(
+        return Problem(
             X=self.X,
             y=self.labels.y[None],
             loss=Logistic() if n_classes == 2 or is_ovr else Softmax(n_classes),
@@ -61,7 +63,26 @@ class Dataset:
             offset=offset.swapaxes(0, 1) if is_ovr and offset is not None else offset,
             events=np.arange(n_classes)[:, None] if is_ovr else None,
         )
-        return with_penalty(problem, settings)
+
+
+def weight_kind(settings: Settings, has_weights: bool, has_fractions: bool) -> str | None:
+    if settings.class_weight is not None:
+        return "sampling"
+    if not has_weights:
+        return None
+    return settings.weight_kind or ("sampling" if has_fractions else "frequency")
+
+
+def check_frequencies(settings: Settings, weights: np.ndarray | None) -> None:
+    if settings.weight_kind == "frequency" and weights is not None and (weights % 1).any():
+        raise ValueError("weight_kind='frequency' needs whole numbers as weights")
+
+
+def check_features(shape: tuple[int, ...], settings: Settings) -> None:
+    if shape[0] == 0:
+        raise ValueError("X has no rows")
+    if shape[1] == 0 and not settings.fit_intercept:
+        raise ValueError("X has no columns and fit_intercept is False, so there is nothing to fit")
 
 
 def read_features(X: Any, settings: Settings) -> tuple[Any, Schema]:
@@ -69,10 +90,7 @@ def read_features(X: Any, settings: Settings) -> tuple[Any, Schema]:
     if is_frame(X):
         encoder, X = encode_frame(X, intercept=settings.fit_intercept)
     X = dense_if_cheap(arrays.as_matrix(X))
-    if X.shape[0] == 0:
-        raise ValueError("X has no rows")
-    if X.shape[1] == 0 and not settings.fit_intercept:
-        raise ValueError("X has no columns and fit_intercept is False, so there is nothing to fit")
+    check_features(X.shape, settings)
     return X, Schema(X.shape[1], encoder)
 
 
@@ -94,7 +112,7 @@ def read_arrays(
     if offset is not None:
         schema = replace(schema, has_offset=True)
     y, level_order = arrays.as_column(y, "y", X.shape[0])
-    return _assemble(X, y, level_order, schema, settings, weights, offset, trials)
+    return assemble(X, y, level_order, schema, settings, weights, offset, trials)
 
 
 def read_formula(
@@ -120,11 +138,11 @@ def read_formula(
     )
     settings = replace(settings, fit_intercept=encoded.intercept)
     X, _ = read_features(encoded.X, settings)
-    dataset = _assemble(X, encoded.y, encoded.level_order, schema, settings, **encoded.columns)
+    dataset = assemble(X, encoded.y, encoded.level_order, schema, settings, **encoded.columns)
     return replace(dataset, kept=encoded.kept, n_dropped=encoded.n_dropped), settings
 
 
-def _assemble(
+def assemble(
     X: Any,
     y: np.ndarray,
     level_order: tuple[Any, ...] | None,
@@ -137,8 +155,7 @@ def _assemble(
     n_rows = X.shape[0]
     weights = arrays.as_amounts(weights, "weights", n_rows)
     trials = arrays.as_amounts(trials, "trials", n_rows)
-    if settings.weight_kind == "frequency" and weights is not None and (weights % 1).any():
-        raise ValueError("weight_kind='frequency' needs whole numbers as weights")
+    check_frequencies(settings, weights)
     if trials is None:
         labels = encode_labels(y, level_order, settings.event, weights)
     else:
@@ -155,8 +172,15 @@ def _assemble(
 
 
 def _with_class_weights(weights: np.ndarray | None, labels: Labels, wanted: Any) -> np.ndarray:
-    classes = labels.classes.tolist()
-    index = (~labels.y if labels.event == 0 else labels.y).astype(np.intp)
+    index = labels.indices
+    totals = np.bincount(index, weights, len(labels.classes))
+    factors = class_factors(labels.classes, totals, wanted)
+    return factors[index] * (1.0 if weights is None else weights)
+
+
+def class_factors(labels: np.ndarray, totals: np.ndarray, wanted: Any) -> np.ndarray:
+    """What `class_weight` multiplies each class's weights by, given their `totals`."""
+    classes = labels.tolist()
     if isinstance(wanted, Mapping):
         for label in wanted.keys() - set(classes):
             raise ValueError(f"class_weight names {label!r}, but the classes are {classes}")
@@ -164,8 +188,7 @@ def _with_class_weights(weights: np.ndarray | None, labels: Labels, wanted: Any)
         if not (np.isfinite(factors) & (factors > 0)).all():
             raise ValueError(f"class_weight must hold positive numbers, not {wanted}")
     elif isinstance(wanted, str) and wanted == "balanced":
-        totals = np.bincount(index, weights, len(classes))
         factors = totals.mean() / totals
     else:
         raise ValueError(f"class_weight must be 'balanced' or a dict by label, not {wanted!r}")
-    return factors[index] * (1.0 if weights is None else weights)
+    return factors

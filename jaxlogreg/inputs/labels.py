@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxlogreg.inputs.arrays import as_numbers, require_finite
+from jaxlogreg.inputs.arrays import as_column, as_numbers, require_finite
+from jaxlogreg.tabular.levels import Categorical
 
 MAX_CLASSES = 10_000
 
@@ -21,6 +22,11 @@ class Labels:
     classes: np.ndarray
     event: int | None
 
+    @property
+    def indices(self) -> np.ndarray:
+        """Each row's index in `classes`, where the rows hold labels and not counts."""
+        return (~self.y if self.event == 0 else self.y).astype(np.intp)
+
 
 def encode_labels(
     values: np.ndarray,
@@ -29,12 +35,7 @@ def encode_labels(
     weights: np.ndarray | None = None,
 ) -> Labels:
     """Rows of weight zero count as absent, so a label that only they hold is no class."""
-    if values.dtype == object:
-        values = _narrowed(values)
-    if values.dtype.kind == "f":
-        require_finite(values, "y")
-    elif values.dtype.kind == "c":
-        raise TypeError("y holds complex numbers, which cannot be labels")
+    values = _complete(values)
     counted = values if weights is None or weights.all() else values[weights > 0]
     classes = _distinct(counted)
     _check_classes(classes, values)
@@ -49,6 +50,30 @@ def encode_labels(
         raise ValueError(f"event applies to two classes, but y has {len(classes)}")
     found = np.searchsorted(classes, values).clip(max=len(classes) - 1)
     return Labels(np.argsort(order).astype(np.int32)[found], classes[order], None)
+
+
+def labels_as_codes(y: Any, n_rows: int, first_row: int) -> Categorical:
+    """The labels of one chunk, with all levels that a categorical declares, used or not."""
+    values, level_order = as_column(y, "y", n_rows)
+    values = _complete(values, first_row)
+    levels = _distinct(values)
+    _check_whole(levels, values, first_row)
+    if len(levels) <= 2:
+        codes = (values != levels[0]).astype(np.int32)
+    else:
+        codes = np.searchsorted(levels, values)
+    found = Categorical(codes, tuple(levels.tolist()), declared=level_order is not None)
+    return found if level_order is None else found.with_levels(_declared_levels(y), "y")
+
+
+def _declared_levels(y: Any) -> tuple[Any, ...]:
+    import narwhals as nw
+
+    from jaxlogreg.tabular.columns import read_series
+
+    if hasattr(y, "categories"):
+        return tuple(y.categories)
+    return read_series(nw.from_native(y, series_only=True), "y").values.levels  # type: ignore[union-attr]
 
 
 def encode_counts(successes: np.ndarray, trials: np.ndarray, event: Any = None) -> Labels:
@@ -80,7 +105,17 @@ def event_position(classes: np.ndarray, event: Any) -> int:
     return classes.tolist().index(event)
 
 
-def _narrowed(values: np.ndarray) -> np.ndarray:
+def _complete(values: np.ndarray, first_row: int = 0) -> np.ndarray:
+    if values.dtype == object:
+        values = _narrowed(values, first_row)
+    if values.dtype.kind == "f":
+        require_finite(values, "y", first_row=first_row)
+    elif values.dtype.kind == "c":
+        raise TypeError("y holds complex numbers, which cannot be labels")
+    return values
+
+
+def _narrowed(values: np.ndarray, first_row: int) -> np.ndarray:
     """Python objects as numbers where they all are, after a look for missing ones."""
     distinct = set(values.tolist())
     if all(isinstance(label, str) for label in distinct):
@@ -88,7 +123,7 @@ def _narrowed(values: np.ndarray) -> np.ndarray:
     missing = {label for label in distinct if label is None or (label != label) is not False}
     missing = {label for label in missing if not isinstance(label, np.generic) or label != label}
     if missing:
-        row = next(row for row, label in enumerate(values) if label in missing)
+        row = next(row for row, label in enumerate(values, first_row) if label in missing)
         raise ValueError(f"y has a missing value in row {row}")
     if any(isinstance(label, str) for label in distinct):
         raise TypeError("y mixes text with other labels, so its classes cannot be sorted")
@@ -106,13 +141,17 @@ def _distinct(values: np.ndarray) -> np.ndarray:
     return np.unique(values)
 
 
-def _check_classes(classes: np.ndarray, values: np.ndarray) -> None:
+def _check_whole(classes: np.ndarray, values: np.ndarray, first_row: int = 0) -> None:
     if classes.dtype.kind == "f" and (classes != np.floor(classes)).any():
         row = int((values != np.floor(values)).argmax())
         raise ValueError(
-            f"y looks continuous: row {row} holds {values[row]:g}. Logistic regression needs class "
-            "labels. For proportions, pass the counts of successes as y, with trials=."
+            f"y looks continuous: row {first_row + row} holds {values[row]:g}. Logistic regression "
+            "needs class labels. For proportions, pass the counts of successes as y, with trials=."
         )
+
+
+def _check_classes(classes: np.ndarray, values: np.ndarray) -> None:
+    _check_whole(classes, values)
     if len(classes) == 1:
         raise ValueError(f"y has only one class: every label is {classes.tolist()[0]!r}")
     if len(classes) > min(max(30, len(values) / 2), MAX_CLASSES):

@@ -4,12 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxlogreg.engine.batches import Batch
+from jaxlogreg.engine.detached import StackOnDevice
 from jaxlogreg.engine.problem import Problem
-from jaxlogreg.inputs.arrays import as_matrix, as_numbers, is_sparse
+from jaxlogreg.inputs.arrays import as_matrix, as_numbers, from_dlpack, is_sparse
 from jaxlogreg.inputs.dataset import Dataset, read_features
+from jaxlogreg.inputs.device_stack import DeviceStack, model_homes
 from jaxlogreg.inputs.labels import Labels
 from jaxlogreg.inputs.member_labels import MemberLabels, encode_member_labels
 from jaxlogreg.inputs.penalty import with_penalty
@@ -25,6 +28,7 @@ class Members:
 
     X is shared (n, d), a stack (k, n, d) or a list. Values per row are (1, n), (k, n) or a list;
     anything that gives such rows when indexed will do, so that they can be made on demand.
+    `homes` is as in `Batch`.
     """
 
     X: Any
@@ -34,6 +38,7 @@ class Members:
     weights: Any = None
     offset: Any = None
     trials: Any = None
+    homes: list[Any] | None = None
 
     def __len__(self) -> int:
         return len(self.alpha)
@@ -44,7 +49,7 @@ class Members:
             sizes = np.array([X.shape[0] for X in self.X])
         else:
             sizes = np.broadcast_to(self.X.shape[-2], len(self))
-        return Batch(sizes, lambda members: self._problem(members, sizes[members], settings, event))
+        return Batch(sizes, lambda own: self._problem(own, sizes[own], settings, event), self.homes)
 
     def dataset(self, index: int) -> Dataset:
         def own(values: Any) -> Any:
@@ -85,6 +90,8 @@ class Members:
             offset=None if offset is None else offset[:, None],
             events=None if event is None else np.array([[event]]),
         )
+        if isinstance(problem.X, jax.Array):
+            problem = StackOnDevice.like(problem)
         return with_penalty(problem, settings)
 
 
@@ -107,7 +114,14 @@ def read_members(
         raise ValueError(f"model_axis must be 0 or 1, not {model_axis!r}")
     if settings.class_weight is not None:
         raise ValueError("class_weight does not apply to a batch: pass each model's weights")
-    X, schema = _read_matrices(X, settings)
+    X, Y = from_dlpack(X), from_dlpack(Y)
+    homes = model_homes(X, 3, settings.device)
+    if homes and len(X) > 1 and not settings.firth:
+        X, schema = DeviceStack(X), Schema(X.shape[2])
+    else:
+        homes = None if model_axis else model_homes(Y, 2, settings.device)
+        X, schema = _read_matrices(X, settings)
+        homes = None if isinstance(X, list) else homes
     is_list = isinstance(X, list)
     read = _list_reader(X) if is_list else _array_reader(X, model_axis)
     level_order = None if is_list or is_frame(Y) or np.ndim(Y) != 1 else column_values(Y)[1]
@@ -127,7 +141,8 @@ def read_members(
     if "offset" in numbers and labels.event is None:
         raise ValueError("In a batch, offset applies only to two classes")
     schema = replace(schema, has_offset="offset" in numbers)
-    return Members(X, labels, schema, np.broadcast_to(alpha, max(counts.values())), **numbers)
+    alpha = np.broadcast_to(alpha, max(counts.values()))
+    return Members(X, labels, schema, alpha, homes=homes, **numbers)
 
 
 def _read_matrices(X: Any, settings: Settings) -> tuple[Any, Schema]:

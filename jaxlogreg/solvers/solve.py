@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import NamedSharding, PartitionSpec
 
 from jaxlogreg.backend import Array, is_traced
 from jaxlogreg.design.rows import Block, Piece, Rows, block_rows
@@ -67,7 +68,8 @@ def solve(
 
     Works under `jit`, `vmap` and `grad` in any order, and never raises on values: trouble shows in
     `status`. `y` lies in [0, 1], or holds class indices when `n_classes` is given. The optimum is
-    differentiable with respect to `X`, `y`, `alpha`, `weights` and `offset`.
+    differentiable with respect to `X`, `y`, `alpha`, `weights` and `offset`. The rows may
+    be sharded over a mesh, and the result is then the same on all its devices.
 
     >>> import jax.numpy as jnp
     >>> X, y = jnp.array([[0.0], [0.0], [1.0], [1.0], [1.0]]), jnp.array([0, 1, 0, 1, 1])
@@ -100,7 +102,14 @@ def solve(
     )
     method = Method(rule, kind, dtype, keep_iterates=keep_iterates)
     data = tuple(None if a is None else jnp.asarray(a) for a in (X, y, weights, offset))
-    return _solve(data, alpha, l1_ratio, start, method, limits, loss, fit_intercept)
+    run = functools.partial(_solve, loss=loss, fit_intercept=fit_intercept)
+    mesh = jax.typeof(X).sharding.mesh
+    if mesh.explicit_axes:
+        # Products over sharded rows need to be told their layout, unless the compiler chooses it.
+        mesh = mesh if is_traced(X) else X.sharding.mesh
+        everywhere = NamedSharding(mesh, PartitionSpec())
+        run = jax.sharding.auto_axes(run, axes=mesh.explicit_axes, out_sharding=everywhere)
+    return run(data, alpha, l1_ratio, start, method, limits)
 
 
 @functools.partial(jax.jit, static_argnames=("loss", "fit_intercept"))
@@ -169,7 +178,8 @@ def _solve(
 def _typical_row(block: Any) -> Array:
     """The weighted mean, computed so that it is exact for a constant column."""
     X, share = block.X.values[0], block.weights[0] / block.weights.sum()
-    anchor = X[jnp.argmax(share)]
+    # A sum, since indexing would gather sharded rows.
+    anchor = jnp.where((jnp.arange(len(X)) == jnp.argmax(share))[:, None], X, 0).sum(0)
     return (anchor + (share[:, None] * (X - anchor)).sum(0))[None]
 
 

@@ -1,0 +1,51 @@
+"""A batch whose models lie on an accelerator, or are sharded over several devices."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxlogreg.engine import policy
+from jaxlogreg.inputs.resident import home_of, leading_axes, stays_on_device
+
+
+def model_homes(values: Any, n_axes: int, device: Any) -> list[Any] | None:
+    """The device of each equal run of models, if `values` has a model axis and stays put."""
+    if not stays_on_device(values, device) or values.ndim != n_axes:
+        return None
+    if not values.is_fully_addressable:
+        raise ValueError(
+            "Models in different processes have nothing to exchange: call fit_many in each "
+            "process, on its own models"
+        )
+    if leading_axes(values, "models")[0] is None:
+        return [home_of(values, device)]
+    return [part.device for part in _parts(values)]
+
+
+def _parts(values: Any) -> list[Any]:
+    by_start = {shard.index[0].start or 0: shard.data for shard in values.addressable_shards}
+    return [by_start[start] for start in sorted(by_start)]
+
+
+class DeviceStack:
+    """X (k, n, d). A group of models is taken from the one device that holds it."""
+
+    ndim = 3
+
+    def __init__(self, X: Any) -> None:
+        self.shape, self._parts = X.shape, _parts(X)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, index: Any) -> Any:
+        """A group stays on an accelerator. A single model comes to the host."""
+        if isinstance(index, slice):
+            index = np.arange(*index.indices(len(self)))
+        home, own = np.divmod(index, len(self._parts[0]))
+        part = self._parts[np.min(home)]
+        if not policy.current().is_accelerator and part.device.platform == "cpu":
+            return np.asarray(part)[own]
+        with jax.enable_x64(True):
+            return part[own] if np.ndim(index) else np.asarray(part[own])
