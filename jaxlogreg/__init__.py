@@ -9,6 +9,7 @@ from jaxlogreg.fitting.many import fit_many
 from jaxlogreg.fitting.path import fit_path
 from jaxlogreg.fitting.scan import scan
 from jaxlogreg.fitting.single import fit, fit_formula
+from jaxlogreg.fitting.stream import fit_stream
 from jaxlogreg.model import Model
 from jaxlogreg.models import Models
 from jaxlogreg.objective.cost import (
@@ -44,6 +45,7 @@ __all__ = [
     "fit_groups",
     "fit_many",
     "fit_path",
+    "fit_stream",
     "gradient",
     "hessian",
     "linear_predictor",
