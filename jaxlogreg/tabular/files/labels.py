@@ -13,7 +13,8 @@ def _trimmed(labels: pl.Series) -> pl.Series:
 def _keys(labels: pl.Series) -> pl.Series:
     folded = _trimmed(labels.str.normalize("NFKC")).str.to_lowercase()
     # A full stop after a label goes; a label that is nothing but dots stays.
-    return folded.str.replace(r"([^.])\.$", "${1}")
+    folded = folded.str.replace(r"([^.])\.$", "${1}")
+    return folded.str.replace(r"^(-?\d+)\.0+$", "${1}")
 
 
 class Spellings:
@@ -49,7 +50,7 @@ class Spellings:
 
 
 def tidy_labels(values: Any, levels: Iterable[str] = ()) -> pl.Series:
-    """Merge labels that differ in case, spaces, Unicode form or a final full stop.
+    """Merge labels that differ in case, spaces, Unicode form, or a final full stop or `.0`.
 
     Each takes its spelling in `levels`, or else its commonest one (of equals, the first in sorted
     order). Values that are not text come back unchanged.

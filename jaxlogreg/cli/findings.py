@@ -1,0 +1,61 @@
+"""What `fit` found, as text and as JSON."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from jaxlogreg.cli.outcomes import Outcomes, accuracy, scores_as_text
+from jaxlogreg.cli.training import Rows
+from jaxlogreg.inference.display import Summary
+from jaxlogreg.model import Model
+from jaxlogreg.models import Models
+
+_FIELDS = (
+    *("status", "converged", "n_iter", "cost", "alpha", "classes", "event", "aliased", "separated"),
+    *("n_obs", "log_likelihood", "deviance", "null_deviance", "aic", "bic"),
+)
+
+
+@dataclass(frozen=True)
+class Findings:
+    """`errors` are the arguments of `Model.table`. A streamed fit has no `rows` or `training`."""
+
+    model: Model
+    errors: dict[str, Any]
+    confusion: np.ndarray
+    n_dropped: int
+    rows: Rows | None = None
+    training: Outcomes | None = None
+    test: Outcomes | None = None
+    path: Models | None = None
+
+    @cached_property
+    def terms(self) -> list[dict[str, Any]]:
+        return self.model.rows(**self.errors)
+
+    @cached_property
+    def summary(self) -> Summary:
+        summary = self.model.summary(**self.errors)
+        right = "Accuracy", f"{accuracy(self.confusion):.2%} of the fitted rows"
+        return replace(summary, measures=[*summary.measures, right])
+
+    def text(self) -> str:
+        parts = [str(self.summary)]
+        if self.test:
+            parts.append("Held-out rows\n" + scores_as_text(self.model, self.test.scores()))
+        return "\n\n".join(parts)
+
+    def record(self) -> dict[str, Any]:
+        model = self.model
+        record = {name: getattr(model, name) for name in _FIELDS} | {
+            "target": model.schema.target,
+            "solver": model.settings.solver,
+            "n_dropped": self.n_dropped,
+            "accuracy": accuracy(self.confusion),
+            "terms": self.terms,
+        }
+        if model.cv:
+            record["cv"] = {name: v for name, v in vars(model.cv).items() if name != "scores"}
+        return record | ({"test": self.test.scores()} if self.test else {})

@@ -1,0 +1,145 @@
+"""`jaxlogreg fit`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import jaxlogreg as jlr
+from jaxlogreg.cli import terminal
+from jaxlogreg.cli.options import Columns, Errors, Reading, given
+from jaxlogreg.cli.outputs import check_outputs
+from jaxlogreg.cli.training import Rows, StreamedRows, event_label, read_rows, with_origin
+
+if TYPE_CHECKING:
+    from jaxlogreg.cli.findings import Findings
+
+
+@dataclass(frozen=True)
+class FitRequest:
+    """`options` go to the library's fit as they are."""
+
+    options: dict[str, Any]
+    errors: Errors
+    cv: int | None
+    test_share: float | None
+    seed: int
+    stream: bool
+    save: Path | None
+    report: Path | None
+    as_json: bool
+
+    def __post_init__(self) -> None:
+        if self.cv is not None and "alpha" in self.options:
+            raise ValueError("--cv chooses alpha: leave out one of --cv and --alpha.")
+        if "l1_ratio" in self.options and self.cv is None and "alpha" not in self.options:
+            raise ValueError("--l1-ratio divides a penalty: also pass --alpha or --cv.")
+        if self.test_share is not None and not 0 < self.test_share < 1:
+            raise ValueError(f"--test-share must be between 0 and 1, not {self.test_share:g}.")
+
+    def run(self, file: str, columns: Columns, reading: Reading) -> None:
+        check_outputs([self.save, self.report], [file])
+        if self.report:  # A missing library shows before the work.
+            from jaxlogreg.cli.report import write_fit
+        with terminal.progress("Reading") as say:
+            fit = self._fit_streamed if self.stream else self._fit_in_memory
+            found = fit(file, columns, reading, say)
+            say("Computing the standard errors")
+            result = found.record() if self.as_json else found.text()
+            if self.save:
+                found.model.save(self.save)
+            if self.report:
+                say("Drawing")
+                write_fit(self.report, file, found)
+        (terminal.show_json if self.as_json else terminal.show)(result)  # type: ignore[arg-type]
+
+    def _fit_in_memory(self, file: str, columns: Columns, reading: Reading, say: Any) -> "Findings":
+        rows = read_rows(file, columns, reading.read_options(), self.errors.cluster)
+        from jaxlogreg.cli.findings import Findings
+        from jaxlogreg.cli.outcomes import Outcomes
+
+        options = dict(self.options)
+        if columns.event:
+            options["event"] = event_label(columns.event, rows.labels)
+        held_out = None
+        if self.test_share:
+            is_held = hold_out(rows, self.test_share, self.seed)
+            rows, held_out = rows.take(~is_held), rows.take(is_held)
+        say(f"Fitting {len(rows):,} rows")
+        path = None
+        if self.cv is None:
+            model = rows.fit(jlr.fit, **options)
+        else:
+            options.setdefault("l1_ratio", 0.0)
+            groups = given({"groups": rows.cluster})
+            model = rows.fit(jlr.fit_cv, cv=self.cv, seed=self.seed, **groups, **options)
+            if self.report and model.is_binary and model.cv:
+                path = rows.call(jlr.fit_path, alphas=model.cv.alphas, **options)
+        test = held_out and Outcomes.of_rows(model, held_out.X, held_out.frame, held_out.target)
+        errors = given(vars(self.errors) | {"cluster": rows.cluster})
+        training = Outcomes.of_training(model)
+        return Findings(
+            model, errors, training.confusion(), rows.n_dropped, rows, training, test or None, path
+        )
+
+    def _fit_streamed(self, file: str, columns: Columns, reading: Reading, say: Any) -> "Findings":
+        from jaxlogreg.cli.findings import Findings
+        from jaxlogreg.cli.outcomes import Outcomes
+
+        whole_file = {
+            "--formula": columns.formula,
+            "--trials": columns.trials,
+            "--cv": self.cv,
+            "--test-share": self.test_share,
+            "--cluster": self.errors.cluster,
+            "--cov": self.errors.cov,
+            "--ci": self.errors.ci,
+        }
+        for name in given(whole_file):
+            raise ValueError(f"{name} needs all rows at once: leave out --stream.")
+        stream = StreamedRows(file, columns, reading.read_options())
+        target, roles = str(stream.selection.target), stream.selection.roles
+        n_passes = 0
+
+        def chunks() -> Iterator[tuple[Any, ...]]:
+            nonlocal n_passes
+            n_passes += 1
+            n_rows = 0
+            for rows in stream:
+                say(f"Pass {n_passes}: {(n_rows := n_rows + len(rows)):,} rows")
+                per_row = (rows.frame[roles[r]] if r in roles else None for r in _PER_ROW)
+                yield rows.X, rows.frame[target], *per_row
+
+        options = dict(self.options)
+        if columns.event and (first := next(iter(stream), None)):
+            options["event"] = event_label(columns.event, first.labels)
+        model = with_origin(jlr.fit_stream(chunks, **options), stream.selection, stream.n_dropped)
+        if stream.n_dropped:
+            terminal.tell(f"Left out {stream.n_dropped:,} rows for missing values.")
+        say("Scoring")
+        parts = (Outcomes.of_rows(model, rows.X, rows.frame, target) for rows in stream)
+        confusion = np.asarray(sum(part.confusion() for part in parts))
+        return Findings(model, given(vars(self.errors)), confusion, stream.n_dropped)
+
+
+_PER_ROW = ("weights", "offset")
+
+
+def hold_out(rows: Rows, share: float, seed: int) -> np.ndarray:
+    """Which rows to test on: whole clusters if there are any, else that share of each class."""
+    rng = np.random.default_rng(seed)
+    is_held = np.zeros(len(rows), bool)
+    if rows.cluster is not None:
+        cluster = rows.cluster.rank("dense").to_numpy() - 1
+        count = int(cluster.max()) + 1
+        is_held = (rng.permutation(count) < round(share * count))[cluster]
+    else:
+        stratum = np.zeros(len(rows)) if rows.labels is None else rows.labels.rank("dense")
+        order = np.lexsort((rng.random(len(rows)), np.asarray(stratum)))
+        for members in np.split(order, np.cumsum(np.unique(stratum, return_counts=True)[1])[:-1]):
+            is_held[members[: min(round(share * len(members)), len(members) - 1)]] = True
+    if is_held.all() or not is_held.any():
+        raise ValueError(f"There are too few rows to hold out a share of {share:g}.")
+    return is_held

@@ -1,0 +1,120 @@
+"""A file's rows, chunk by chunk, in the form that a fitted model needs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from jaxlogreg.cli.selection import response_columns
+from jaxlogreg.model import Model
+from jaxlogreg.tabular import files
+
+# Each row of a chunk has a probability for every class.
+CHUNK_ROWS, CHUNK_PROBABILITIES = 65_536, 2**21
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """`frame` also holds the carried columns and the truth, if those were asked for."""
+
+    X: Any
+    frame: pl.DataFrame
+
+
+class NewRows:
+    def __init__(
+        self, model: Model, file: str, options: files.ReadOptions, target: str | None
+    ) -> None:
+        self._model, self._file, self._options = model, file, options
+        self._is_libsvm = files.file_format(file, options) == "libsvm"
+        self.names = ["label"] if self._is_libsvm else files.column_names(file, options)
+        self.target = "label" if self._is_libsvm else None
+        if target:
+            self.target = files.resolve_column(self.names, target)
+
+    def chunks(self, carry: Sequence[str] = (), with_truth: bool = False) -> Iterator[Chunk]:
+        schema = self._model.schema
+        n_rows = min(CHUNK_ROWS, CHUNK_PROBABILITIES // len(self._model.classes))
+        if self._is_libsvm:
+            yield from self._libsvm_chunks(n_rows)
+            return
+        features = self._features(carry)
+        levels = dict(features)
+        if "offset" in schema.columns:
+            levels.setdefault(schema.columns["offset"], None)
+        if with_truth:
+            levels = self._truth_columns() | levels
+        # Levels that are numbers are read as numbers, so that 2 and 2.0 are one.
+        texts = {
+            name: [str(level) for level in own]
+            for name, own in levels.items()
+            if own is not None and (not own or any(isinstance(level, str | bool) for level in own))
+        }
+        for frame in files.read_chunks(
+            self._file,
+            self._options,
+            list(levels) or self.names[:1],
+            rows=n_rows,
+            text_columns=texts,
+            number_columns=[name for name in levels if name not in texts],
+            carry=carry,
+        ):
+            yield Chunk(frame if schema.encoder else frame[list(features)].to_numpy(), frame)
+
+    def _features(self, carry: Sequence[str]) -> dict[str, Any]:
+        """The columns that the model reads, with their levels."""
+        schema = self._model.schema
+        if encoder := schema.encoder:
+            return dict.fromkeys(encoder.offset_variables) | encoder.variables
+        names = [name for name in self.names if name != self.target and name not in carry]
+        if len(names) != schema.n_columns:
+            raise ValueError(
+                f"The model takes {schema.n_columns} unnamed columns by position, but the file has "
+                f"{len(names)}. Name the others with --target or --keep."
+            )
+        return dict.fromkeys(names)
+
+    def _truth_columns(self) -> dict[str, Any]:
+        schema = self._model.schema
+        columns: dict[str, Any] = {}
+        if "trials" in schema.columns:
+            columns[schema.columns["trials"]] = None
+        if weights := schema.columns.get("weights"):
+            try:
+                files.resolve_column(self.names, weights)
+                columns[weights] = None
+            except ValueError:
+                pass  # `evaluate` says that the scores are unweighted.
+        if target := self.target or target_column(self._model):
+            return columns | {target: self._model.classes.tolist()}
+        if not schema.target:
+            raise ValueError("The model does not know its target's column: pass --target.")
+        # What these columns held is not recorded, so only a comparison with text asks for text.
+        kind = () if any(quote in schema.target for quote in "'\"") else None
+        return columns | dict.fromkeys(response_columns(schema.target, self.names), kind)
+
+    def _libsvm_chunks(self, n_rows: int) -> Iterator[Chunk]:
+        X, y = files.read_libsvm(self._file, self._model.schema.n_columns)
+        frame = pl.DataFrame({"label": y, files.carried_name("label"): np.asarray(y, str)})
+        for start in range(0, len(y), n_rows):
+            yield Chunk(X[start : start + n_rows], frame[start : start + n_rows])
+
+
+def target_column(model: Model) -> str | None:
+    """The target, unless a formula computes it."""
+    target, formula = model.schema.target, model.schema.formula
+    if target is None or formula is None:
+        return target
+    from jaxlogreg.tabular.terms import split_sides
+
+    left = split_sides(formula)[0]
+    is_plain = left == f"`{target}`" or not set(left) & set("(){}<>=!&|%")
+    return target if is_plain else None
+
+
+def class_names(model: Model) -> list[str]:
+    return [
+        str(int(label) if isinstance(label, float) else label) for label in model.classes.tolist()
+    ]

@@ -1,0 +1,120 @@
+"""Options that several commands share, in groups."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from jaxlogreg.tabular.files import ReadOptions
+
+
+def option(metavar: str | None, help: str, *flags: str) -> Any:
+    return typer.Option(*flags, metavar=metavar, help=help, show_default=False)
+
+
+Text = str | None
+Texts = list[str] | None
+AsJson = Annotated[bool, option(None, "Print one JSON object.", "--json")]
+Threshold = Annotated[
+    float,
+    typer.Option(
+        min=0, max=1, metavar="P", help="Predict the event from this probability upwards."
+    ),
+]
+
+
+@dataclass(frozen=True)
+class Columns:
+    target: Annotated[Text, option("COLUMN", "What to predict: a name, a position or last.")] = None
+    features: Annotated[Texts, option("A,B", "Columns to use; by default all others.")] = None
+    drop: Annotated[Texts, option("A,B", "Columns to leave out.")] = None
+    formula: Annotated[Text, option("F", "As in R, in place of --target and --features.")] = None
+    text: Annotated[Texts, option("A,B", "Columns of numbers that stand for categories.")] = None
+    weights: Annotated[Text, option("COLUMN", "Each row's weight; whole numbers count.")] = None
+    trials: Annotated[Text, option("COLUMN", "The target counts successes out of these.")] = None
+    offset: Annotated[Text, option("COLUMN", "Added to the linear predictor.")] = None
+    event: Annotated[Text, option("LABEL", "The class to model; by default the last.")] = None
+
+
+@dataclass(frozen=True)
+class Objective:
+    """Arguments of `jaxlogreg.fit`, under their own names."""
+
+    alpha: Annotated[float | None, option("A", "The strength of the penalty, 1/C.")] = None
+    l1_ratio: Annotated[float | None, option("R", "0 is ridge (the default), 1 lasso.")] = None
+    standardize: Annotated[
+        bool | None, option(None, "Penalise in standard deviations.", "--standardize")
+    ] = None
+    fit_intercept: Annotated[
+        bool | None, option(None, "Fit an intercept (the default).", "--intercept/--no-intercept")
+    ] = None
+    multiclass: Annotated[Text, option("KIND", "softmax (the default) or ovr.")] = None
+    weight_kind: Annotated[Text, option("KIND", "frequency or sampling.")] = None
+    max_iter: Annotated[int | None, option("N", "The most iterations.")] = None
+    tol: Annotated[float | None, option("T", "The cost's allowed relative excess.")] = None
+
+
+@dataclass(frozen=True)
+class Errors:
+    cov: Annotated[Text, option("KIND", "Standard errors: classical, or HC0 to HC3.")] = None
+    cluster: Annotated[Text, option("COLUMN", "Cluster the standard errors by this.")] = None
+    ci: Annotated[Text, option("KIND", "Intervals: wald or profile.")] = None
+    level: Annotated[float | None, option("P", "Their level; by default 0.95.")] = None
+
+    def __post_init__(self) -> None:
+        # The library checks these too, but only once the fit has been waited for.
+        if self.cov not in (None, "classical", "HC0", "HC1", "HC2", "HC3"):
+            raise ValueError(f"--cov must be classical, HC0, HC1, HC2 or HC3, not {self.cov!r}.")
+        if self.ci not in (None, "wald", "profile"):
+            raise ValueError(f"--ci must be wald or profile, not {self.ci!r}.")
+        if self.level is not None and not 0 < self.level < 1:
+            raise ValueError(f"--level must be between 0 and 1, not {self.level:g}.")
+
+
+@dataclass(frozen=True)
+class Reading:
+    separator: Annotated[Text, option("CHAR", "What separates the fields, or tab.")] = None
+    decimal: Annotated[Text, option("CHAR", "The decimal mark: . (the default) or ,")] = None
+    encoding: Annotated[Text, option("NAME", "Such as cp1252; by default UTF-8.")] = None
+    header: Annotated[
+        bool | None, option(None, "Whether the table starts with names.", "--header/--no-header")
+    ] = None
+    sheet: Annotated[Text, option("NAME", "A workbook's sheet, or its position.")] = None
+    format: Annotated[Text, option("KIND", "csv, tsv, parquet, xlsx or libsvm.")] = None
+    missing: Annotated[Texts, option("WORD", "A cell that means missing. Repeat for more.")] = None
+
+    def read_options(self) -> "ReadOptions":
+        from jaxlogreg.tabular.files import ReadOptions
+
+        return ReadOptions(**given(vars(self) | {"missing": self.missing and tuple(self.missing)}))
+
+
+def given(values: dict[str, Any]) -> dict[str, Any]:
+    """What the user passed, so that the library's defaults hold for the rest."""
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of each parameter that is a dataclass, and gather them again."""
+    parameters, groups = [], {}
+    for name, parameter in inspect.signature(command).parameters.items():
+        kind: Any = parameter.annotation
+        members = {name: parameter}
+        if is_dataclass(parameter.annotation):
+            members = dict(inspect.signature(kind).parameters)
+            groups[name] = kind, list(members)
+        parameters += [member.replace(kind=member.KEYWORD_ONLY) for member in members.values()]
+
+    @functools.wraps(command)
+    def flat(**values: Any) -> None:
+        for name, (kind, fields) in groups.items():
+            values[name] = kind(**{field: values.pop(field) for field in fields})
+        command(**values)
+
+    flat.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    flat.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return flat

@@ -1,0 +1,131 @@
+"""The pictures that suit a fit or a comparison, for a report."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxlogreg import plots
+from jaxlogreg.cli import terminal
+from jaxlogreg.cli.findings import Findings
+from jaxlogreg.inputs.arrays import is_sparse
+from jaxlogreg.model import Model
+from jaxlogreg.plots.slices import number_columns
+from jaxlogreg.plots.solvers import why_no_surface
+from jaxlogreg.plots.style import COLOURS, SIZE
+
+MOST_CURVES = 4
+_HELD = " Other columns are at their median or commonest level."
+
+
+class Picture(NamedTuple):
+    caption: str
+    draw: Callable[..., Any]
+    height: float = SIZE[1]
+
+
+def of_fit(found: Findings) -> Iterator[Picture]:
+    model, rows = found.model, found.rows
+    if rows is not None and not is_sparse(rows.X):
+        yield from _of_columns(found, rows.X, rows.labels)
+    if model.is_binary and model.feature_names and len(model.separated) < len(model.feature_names):
+        many = " These are the 25 strongest terms." * (len(model.feature_names) > 25)
+        yield Picture(
+            f"Odds ratios for one more unit or the step shown, or against the reference level.{many}",
+            partial(plots.odds_ratios, model, per=_round_steps(model), **found.errors),
+            max(SIZE[1], 1 + 0.19 * min(len(model.feature_names), 25)),
+        )
+    if model.is_binary and (outcomes := found.test or found.training):
+        which = "held-out" if found.test else "fitted"
+        chances = outcomes.probabilities[:, model.event_index]
+        observed = outcomes.actual == model.event_index, chances, outcomes.weights
+        yield Picture(f"ROC curve on the {which} rows.", partial(plots.roc, *observed))
+        yield Picture(
+            f"Calibration on the {which} rows, in up to ten groups, with 95% intervals.",
+            partial(plots.calibration, *observed),
+        )
+    if found.path and model.data:
+        spread = _spread(model.data.X)
+        draw = partial(plots.regularisation_path, found.path, model.cv, scale=spread)
+        yield Picture("The coefficients as the penalty grows.", draw)
+    if model.cv:
+        yield Picture("Cross-validation of the penalty.", partial(plots.cross_validation, model.cv))
+    if not (model.converged and model.is_binary):
+        draw = partial(plots.convergence, {model.settings.solver: model})
+        yield Picture("How the solver went.", draw)
+
+
+def _spread(X: Any) -> np.ndarray:
+    if not is_sparse(X):
+        return X.std(0)
+    return np.sqrt(np.maximum(X.multiply(X).mean(0) - X.mean(0) ** 2, 0))
+
+
+def _round_steps(model: Model) -> dict[str, float]:
+    """A power of ten near each column's spread: per dollar, every odds ratio would look like 1."""
+    if model.data is None:
+        return {}
+    X = model.data.X
+    squares = X.multiply(X) if is_sparse(X) else X * X
+    is_flag, spread = abs(squares - X).sum(0) == 0, _spread(X)
+    return {
+        model.schema.feature_names[j]: 10.0 ** round(np.log10(spread[j]))
+        for j in np.flatnonzero(~is_flag & (spread > 0))
+    }
+
+
+def _of_columns(found: Findings, X: Any, labels: Any) -> Iterator[Picture]:
+    model, encoder = found.model, found.model.schema.encoder
+    assert encoder is not None and model.data is not None
+    names = [name for name in number_columns(model) if X[name].n_unique() > 2]
+    if labels is None and model.data.trials is None:
+        indices = found.training.actual if found.training else []
+        labels = model.classes[indices]
+    if len(names) == 2 and labels is not None and len(model.classes) <= len(COLOURS):
+        yield Picture(
+            "The rows by class, and the decision boundary." + _HELD * (len(encoder.variables) > 2),
+            partial(plots.decision_boundary, model, X, labels, names),
+        )
+    if model.is_binary and len(names) <= MOST_CURVES:
+        errors = {name: value for name, value in found.errors.items() if name != "ci"}
+        observed = model.data.labels.y if labels is None else labels
+        for name in names:
+            yield Picture(
+                f"The fitted probability along {name}." + _HELD * (len(encoder.variables) > 1),
+                partial(plots.probability_curve, model, X, observed, name, **errors),
+            )
+
+
+def of_comparison(models: dict[str, Model]) -> Iterator[Picture]:
+    if not models:
+        return
+    yield Picture("Convergence by iteration.", partial(plots.convergence, models))
+    if not why_no_surface(next(iter(models.values()))):
+        yield Picture(
+            "Each solver's path over two coefficients. The contours show the cost with any other "
+            "coefficients at their best.",
+            partial(plots.cost_surface, models),
+        )
+
+
+def as_images(pictures: Iterator[Picture]) -> Iterator[tuple[str, str]]:
+    """Each caption, with its picture as base64 SVG."""
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    for caption, draw, height in pictures:
+        figure, svg = Figure((SIZE[0], height), layout="constrained"), io.BytesIO()
+        # Text stays text, so the browser's fonts supply any script.
+        with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            try:
+                draw(ax=figure.add_subplot())
+            except ValueError as error:
+                terminal.tell(f"The report lacks a picture. {caption} {error}")
+                continue
+            figure.savefig(svg, format="svg", dpi=200, metadata={"Date": None})
+        yield caption, base64.b64encode(svg.getvalue()).decode()

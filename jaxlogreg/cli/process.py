@@ -1,0 +1,73 @@
+"""What only the owner of a process may do: global settings, signals and the exit status."""
+
+import gc
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+from jaxlogreg.cli import terminal
+
+INTERRUPTED, PIPE_CLOSED = 130, 141
+
+
+def main() -> None:
+    # Importing JAX makes many objects and no garbage; collecting it, and again at exit, is waste.
+    gc.set_threshold(200_000)
+    keep_compiled_programs()
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    status = run(sys.argv[1:])
+    if status == PIPE_CLOSED:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    gc.freeze()
+    sys.exit(status)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command and return its exit status."""
+    try:
+        from jaxlogreg.cli.app import app
+
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", UserWarning)
+            warnings.showwarning = lambda message, *_, **__: terminal.tell(f"Warning: {message}")
+            app(list(arguments), prog_name="jaxlogreg")
+    except SystemExit as end:
+        # Typer has dealt with Ctrl-C, a closed pipe or a mistyped option.
+        return PIPE_CLOSED if isinstance(end.__context__, BrokenPipeError) else int(end.code or 0)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except MemoryError as error:
+        terminal.tell(f"Error: {str(error) or 'Out of memory.'} `fit --stream` needs less memory.")
+    except OSError as error:
+        terminal.tell(f"Error: {error.filename}: {error.strerror}." if error.filename else error)
+    except (ValueError, TypeError, ImportError) as error:
+        terminal.tell(f"Error: {error}")
+    return 1
+
+
+def keep_compiled_programs() -> None:
+    """Turn on JAX's cache of programs, unless the user has set it up otherwise."""
+    if "JAX_COMPILATION_CACHE_DIR" in os.environ or not (folder := private_cache_folder()):
+        return
+    settings = {
+        "jax_compilation_cache_dir": str(folder),
+        "jax_persistent_cache_min_compile_time_secs": 0,
+    }
+    for name, value in settings.items():
+        os.environ[name.upper()] = str(value)
+        if jax := sys.modules.get("jax"):  # It reads the environment when it is imported.
+            jax.config.update(name, value)
+
+
+def private_cache_folder() -> Path | None:
+    """None unless the folder is the user's alone: whoever can write to it can run code."""
+    try:
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "jaxlogreg")
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        about = folder.stat()
+    except (OSError, RuntimeError):
+        return None
+    is_private = os.name == "nt" or (about.st_uid == os.getuid() and not about.st_mode & 0o077)
+    return folder if is_private and os.access(folder, os.W_OK) else None

@@ -1,0 +1,93 @@
+"""Which columns of a file play which part in a fit."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from jaxlogreg.cli.options import Columns
+from jaxlogreg.tabular.files import resolve_column
+
+
+@dataclass(frozen=True)
+class Selection:
+    """`roles` names the columns of weights, trials and offset. `used` is all that must be read.
+
+    With a formula, `features` are the columns that it may name, and `target` is None unless the
+    response is a plain column.
+    """
+
+    target: str | None
+    formula: str | None
+    features: list[str]
+    roles: dict[str, str]
+    cluster: str | None
+    text: list[str]
+    used: list[str]
+
+
+def listed_columns(names: Sequence[str], given: Iterable[str] | None) -> list[str]:
+    """The columns in options such as `--drop a,b --drop c`. A name may hold a comma itself."""
+    parts = (
+        part for text in given or () for part in ([text] if text in names else text.split(","))
+    )
+    return list(dict.fromkeys(resolve_column(names, part.strip()) for part in parts if part))
+
+
+def select(names: Sequence[str], columns: Columns, cluster: str | None) -> Selection:
+    if columns.formula and (columns.target or columns.features):
+        raise ValueError("--formula names the target and the features: leave those options out.")
+    if not (columns.formula or columns.target):
+        raise ValueError(
+            "Say what to predict, with --target or --formula. The columns are "
+            f"{', '.join(map(repr, names[:20]))}{', ...' if len(names) > 20 else '.'}"
+        )
+    given = {"weights": columns.weights, "trials": columns.trials, "offset": columns.offset}
+    roles = {role: resolve_column(names, name) for role, name in given.items() if name}
+    cluster = resolve_column(names, cluster) if cluster else None
+    dropped = set(listed_columns(names, columns.drop))
+    spare = [name for name in names if name not in {*dropped, *roles.values(), cluster}]
+    if columns.formula:
+        target, used = _formula_columns(columns.formula, names, spare)
+        features = list(dict.fromkeys([*spare, *used, *roles.values()]))
+    else:
+        target = resolve_column(names, columns.target or "")
+        chosen = listed_columns(names, columns.features)
+        if target in chosen:
+            raise ValueError(f"The target {target!r} is also among the --features.")
+        features = [name for name in chosen or spare if name != target and name not in dropped]
+        if not features:
+            raise ValueError(f"There is no column to predict {target!r} from.")
+        used = [target, *features]
+    used = list(dict.fromkeys([*used, *roles.values(), *([cluster] if cluster else [])]))
+    text = listed_columns(names, columns.text)
+    return Selection(target, columns.formula, features, roles, cluster, text, used)
+
+
+def response_columns(response: str, names: Sequence[str]) -> list[str]:
+    """The columns behind a formula's left side, such as `delay > 15` or `cbind(won, lost)`."""
+    from jaxlogreg.tabular.expressions import Expression
+    from jaxlogreg.tabular.syntax import called_name, parse
+    from jaxlogreg.tabular.terms import split_arguments
+
+    if response in names:
+        return [response]
+    parts = split_arguments(response) if called_name(parse(response)) == "cbind" else [response]
+    return [name for part in parts for name in Expression.parse(part, names, {}).columns]
+
+
+def _formula_columns(
+    formula: str, names: Sequence[str], spare: Sequence[str]
+) -> tuple[str | None, list[str]]:
+    from jaxlogreg.tabular.encoder import columns_of
+    from jaxlogreg.tabular.expressions import Expression
+    from jaxlogreg.tabular.levels import suggest
+    from jaxlogreg.tabular.terms import expand_terms, split_sides
+
+    left, right = split_sides(formula)
+    response = response_columns(left, names)
+    dot = [name for name in spare if name not in response]
+    terms = expand_terms(right, lambda source: Expression.parse(source, names, {}), dot)
+    used = [*response, *columns_of([*terms.expressions, *terms.offsets])]
+    for name in used:
+        if name not in names:
+            raise ValueError(f"There is no column {name!r}. {suggest(name, names)}")
+    return (left.strip("`") if left.strip("`") in names else None), used

@@ -1,0 +1,96 @@
+"""Results on standard output; progress and messages on standard error."""
+
+import json
+import math
+import re
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+# Control characters and changes of writing direction, with which a label could rewrite the screen.
+_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+# The library's advice names Python arguments.
+_AS_OPTIONS = {
+    r"\bfirth=True": "--firth",
+    r"\(alpha > 0\)": "(--alpha 1)",
+    r"\b([Ss]et|[Rr]aise) alpha\b": r"\1 --alpha",
+    r"\b(solver|ci|cov|multiclass)='([\w-]+)'": r"--\1 \2",
+    r"(?<![\w'])(max|learning|l1|weight)_(iter|rate|ratio|kind)\b": r"--\1-\2",
+    r"\b(trials|offset|weights|cluster)=(?=[\s.,])": r"--\1",
+    r"(?<=: )y (?=has|looks)": "The target ",
+    r"Leave it out\.": "Leave it out with --drop.",
+    r"make it categorical, or write": "write",
+}
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def show(text: str) -> None:
+    print(printable(text), flush=True)
+
+
+def with_option_names(message: str) -> str:
+    for pattern, option in _AS_OPTIONS.items():
+        message = re.sub(pattern, option, message)
+    return message
+
+
+def tell(message: object) -> None:
+    clear_line = "\r\x1b[K" if sys.stderr.isatty() else ""
+    print(clear_line + printable(with_option_names(str(message))), file=sys.stderr)
+
+
+def show_json(record: Any) -> None:
+    print(json.dumps(_as_json(record), indent=2, allow_nan=False), flush=True)
+
+
+def _as_json(value: Any) -> Any:
+    """JSON has no NaN or infinity: they become null, "Infinity" and "-Infinity"."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, dict):
+        return {key: _as_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_json(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else json.dumps(value)
+    return value if isinstance(value, str | int | float | None) else str(value)
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """A table whose first column is flush left and whose others are flush right."""
+    rows = [[printable(cell).replace("\n", " ") for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip()
+        for first, *rest in rows
+    )
+
+
+@contextmanager
+def progress(activity: str, wanted: bool = True) -> Iterator[Callable[[str], None]]:
+    """On a terminal, after a second: what is going on and for how long. Yields its setter."""
+    current, done = [activity], threading.Event()
+
+    def tick() -> None:
+        if done.wait(1):
+            return
+        from tqdm import tqdm
+
+        with tqdm(desc=current[0], bar_format="{desc} [{elapsed}]", leave=False) as line:
+            while not done.wait(0.2):
+                line.set_description_str(current[0])
+
+    ticker = threading.Thread(target=tick, daemon=True)
+    if wanted and sys.stderr.isatty():
+        ticker.start()
+    try:
+        yield lambda text: current.__setitem__(0, text)
+    finally:
+        done.set()
+        if ticker.is_alive():
+            ticker.join()

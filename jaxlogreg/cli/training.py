@@ -1,0 +1,209 @@
+"""From a file and the options that pick its columns to the arguments of a fit."""
+
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+import jaxlogreg as jlr
+from jaxlogreg.cli import terminal
+from jaxlogreg.cli.options import Columns
+from jaxlogreg.cli.selection import Selection, select
+from jaxlogreg.tabular import files
+
+if TYPE_CHECKING:
+    from jaxlogreg.model import Model
+
+
+@dataclass(frozen=True)
+class TableRows:
+    """Rows that have every value that the fit needs."""
+
+    frame: pl.DataFrame
+    selection: Selection
+    n_dropped: int = 0
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def take(self, chosen: np.ndarray) -> "TableRows":
+        return replace(self, frame=self.frame.filter(chosen))
+
+    @property
+    def X(self) -> pl.DataFrame:
+        """Columns that a formula names only to remove them were not read, and are empty."""
+        present = self.frame.to_dict()
+        for name in present.keys() & self.selection.text:
+            present[name] = present[name].cast(pl.Categorical)
+        empty = pl.repeat(None, len(self), eager=True)
+        return pl.DataFrame({name: present.get(name, empty) for name in self.selection.features})
+
+    @property
+    def labels(self) -> pl.Series | None:
+        """The target, where it is a column of classes."""
+        target = self.selection.target
+        return None if target is None or "trials" in self.selection.roles else self.frame[target]
+
+    @property
+    def target(self) -> str | None:
+        return self.selection.target
+
+    @property
+    def cluster(self) -> pl.Series | None:
+        return None if self.selection.cluster is None else self.frame[self.selection.cluster]
+
+    def call(self, function: Callable[..., Any], **options: Any) -> Any:
+        """Call `fit`, `fit_cv` or `fit_path` on these rows."""
+        chosen = self.selection
+        if chosen.formula:
+            function = jlr.fit_formula if function is jlr.fit else function
+            return function(chosen.formula, self.X, **chosen.roles, **options)
+        per_row = {role: self.frame[name] for role, name in chosen.roles.items()}
+        return function(self.X, self.frame[str(chosen.target)], **per_row, **options)
+
+    def fit(self, function: Callable[..., "Model"], **options: Any) -> "Model":
+        return with_origin(self.call(function, **options), self.selection, self.n_dropped)
+
+
+@dataclass(frozen=True)
+class LibsvmRows:
+    X: Any
+    labels: pl.Series
+    n_dropped = 0
+    cluster = None
+    target = "label"
+
+    @property
+    def frame(self) -> pl.DataFrame:
+        return self.labels.to_frame(self.target)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, chosen: np.ndarray) -> "LibsvmRows":
+        return LibsvmRows(self.X[chosen], self.labels.filter(chosen))
+
+    def call(self, function: Callable[..., Any], **options: Any) -> Any:
+        return function(self.X, self.labels, **options)
+
+    fit = call
+
+
+Rows = TableRows | LibsvmRows
+
+
+def with_origin(model: "Model", selection: Selection, n_dropped: int) -> "Model":
+    """The model, knowing what `fit_formula` would have told it of the file."""
+    if not selection.formula:
+        schema = replace(model.schema, target=selection.target, columns=selection.roles)
+        model = replace(model, schema=schema)
+    if model.data is not None:
+        model = replace(model, data=replace(model.data, schema=model.schema, n_dropped=n_dropped))
+    if known := model.statistics:
+        counts = np.full_like(known.n_dropped, n_dropped)
+        model = replace(model, statistics=replace(known, n_dropped=counts))
+    if model.classes.dtype.kind == "f":  # Chunks hold all numbers as floats.
+        model = replace(model, classes=model.classes.astype(np.int64))
+    return model
+
+
+def read_rows(file: str, columns: Columns, options: files.ReadOptions, cluster: str | None) -> Rows:
+    """Polars reads without Python's lock, so JAX is imported meanwhile."""
+    rows: Future[Rows] = Future()
+
+    def read() -> None:
+        try:
+            rows.set_result(_read_rows(file, columns, options, cluster))
+        except BaseException as error:
+            rows.set_exception(error)
+
+    # A thread that waits for standard input could not be interrupted.
+    files.file_format(file)
+    threading.Thread(target=read, daemon=True).start()
+    import jax  # noqa: F401
+
+    return rows.result()
+
+
+def _read_rows(
+    file: str, columns: Columns, options: files.ReadOptions, cluster: str | None
+) -> Rows:
+    if files.file_format(file, options) == "libsvm":
+        if cluster or replace(columns, event=None) != Columns():
+            raise ValueError(
+                "LIBSVM text has one label and no named columns: leave out the options that name "
+                "columns, or pass --format csv if the file is a table."
+            )
+        X, y = files.read_libsvm(file)
+        return LibsvmRows(X, pl.Series(y))
+    selection = select(files.column_names(file, options), columns, cluster)
+    frame = files.read_table(file, options, selection.used, text_columns=selection.text)
+    rows = complete_rows(frame, selection)
+    if not len(rows):
+        gaps = max(frame, key=pl.Series.null_count)
+        raise ValueError(
+            f"Every row lacks a value: {gaps.name!r} is missing in {gaps.null_count():,} of "
+            f"{len(frame):,}. Leave it out with --drop."
+        )
+    if rows.n_dropped:
+        counts = sorted(((c.null_count(), c.name) for c in frame if c.has_nulls()), reverse=True)
+        where = ", ".join(f"{count:,} in {name!r}" for count, name in counts[:5])
+        terminal.tell(
+            f"Left out {rows.n_dropped:,} of {len(frame):,} rows for missing values: {where}."
+        )
+    if not (columns.features or columns.formula):
+        _point_out_row_numbers(frame, selection)
+    return rows
+
+
+def _point_out_row_numbers(frame: pl.DataFrame, selection: Selection) -> None:
+    for name in selection.features:
+        column = frame[name].alias("")
+        if (
+            column.dtype.is_integer()
+            and len(column) >= 50
+            and all(
+                (part.diff().slice(1) == 1).all(ignore_nulls=False)
+                for part in (column.head(), column)
+            )
+        ):
+            terminal.tell(f"{name!r} counts the rows. If it is an id, pass --drop {name!r}.")
+
+
+def complete_rows(frame: pl.DataFrame, selection: Selection) -> TableRows:
+    kept = frame.drop_nulls() if any(column.has_nulls() for column in frame) else frame
+    return TableRows(kept, selection, len(frame) - len(kept))
+
+
+class StreamedRows:
+    """A file that is read again for each pass."""
+
+    def __init__(self, file: str, columns: Columns, options: files.ReadOptions) -> None:
+        self._file, self._options = file, options
+        self.selection = select(files.column_names(file, options), columns, None)
+        self.n_dropped = 0
+
+    def __iter__(self) -> Iterator[TableRows]:
+        chosen, n_dropped = self.selection, 0
+        for frame in files.read_chunks(
+            self._file, self._options, chosen.used, text_columns=chosen.text
+        ):
+            rows = complete_rows(frame, chosen)
+            n_dropped += rows.n_dropped
+            if len(rows):
+                yield rows
+        self.n_dropped = n_dropped
+
+
+def event_label(typed: str, labels: pl.Series | None) -> Any:
+    """What `--event` means in a column of this type."""
+    if labels is None or labels.dtype == pl.Boolean:
+        return {"true": True, "1": True, "false": False, "0": False}.get(typed.lower(), typed)
+    if not labels.dtype.is_numeric():
+        return files.tidy_labels([typed], labels.unique())[0]
+    number = pl.Series([typed]).cast(pl.Float64, strict=False)[0]
+    return typed if number is None else number

@@ -1,0 +1,27 @@
+"""Pictures of models. Each function draws on `ax`, or on a new figure, and returns the axes."""
+
+from jaxlogreg.tabular.files.source import import_extra
+
+import_extra("matplotlib", "Drawing")
+
+from jaxlogreg.plots.estimates import (  # noqa: E402
+    cross_validation,
+    odds_ratios,
+    regularisation_path,
+)
+from jaxlogreg.plots.fitted import decision_boundary, probability_curve, sigmoid  # noqa: E402
+from jaxlogreg.plots.quality import calibration, roc  # noqa: E402
+from jaxlogreg.plots.solvers import convergence, cost_surface  # noqa: E402
+
+__all__ = [
+    "calibration",
+    "convergence",
+    "cost_surface",
+    "cross_validation",
+    "decision_boundary",
+    "odds_ratios",
+    "probability_curve",
+    "regularisation_path",
+    "roc",
+    "sigmoid",
+]
