@@ -23,6 +23,7 @@ from jaxlogreg.solvers.status import Status
 
 if TYPE_CHECKING:
     from jaxlogreg.inference.display import Summary
+    from jaxlogreg.inference.distributions import ChiSquare
     from jaxlogreg.inference.predicted import Interval
 
 
@@ -239,6 +240,68 @@ class Model:
 
         return summarise(self, TableOptions(*options, **named))
 
+    def covariance(
+        self, cov: str | None = None, cluster: Any = None, *, data: Any = None
+    ) -> np.ndarray:
+        """That of the table's estimates, in their order; for one-vs-all, one for each class."""
+        from jaxlogreg.inference.hypotheses import covariance_matrix
+
+        return covariance_matrix(self, cov, cluster, data)
+
+    def wald_test(
+        self,
+        hypotheses: Any,
+        value: Any = 0.0,
+        *,
+        cov: str | None = None,
+        cluster: Any = None,
+        data: Any = None,
+    ) -> "ChiSquare":
+        """The joint test that linear combinations of the estimates equal `value`.
+
+        `hypotheses` is a term's name, a dict of factors like `{"x0": 1, "x1": -1}`, a list of
+        those, or a matrix with a column for each row of the table.
+        """
+        from jaxlogreg.inference.hypotheses import wald_test
+
+        covariance = robust.choose(self, cov, cluster, data).covariance
+        return wald_test(self, covariance, hypotheses, value)
+
+    def drop_terms(self, *, data: Any = None) -> Any:
+        """A frame of likelihood-ratio tests, one for each term that is in no interaction."""
+        from jaxlogreg.inference.hypotheses import drop_terms
+
+        return table.as_frame(drop_terms(self, data))
+
+    def marginal_effects(
+        self, cov: str | None = None, cluster: Any = None, level: float = 0.95, *, data: Any = None
+    ) -> Any:
+        """A frame of each variable's average effect on the probability.
+
+        That is a slope, or for a category or a 0/1 column the change from its first level.
+        """
+        from jaxlogreg.inference.effects import marginal_effects
+
+        covariance = robust.choose(self, cov, cluster, data).covariance
+        rows = training.training_data(self, data)
+        return table.as_frame(marginal_effects(self, rows, covariance, level))
+
+    def residuals(self, kind: str = "deviance", *, data: Any = None) -> np.ndarray:
+        """For each fitted row, of the kind "deviance", "pearson" or "response"."""
+        from jaxlogreg.inference.influence import residuals
+
+        return residuals(self, kind, data)
+
+    def leverage(self, *, data: Any = None) -> np.ndarray:
+        from jaxlogreg.inference.influence import influence
+
+        return influence(self, data)[0]
+
+    def cooks_distance(self, *, data: Any = None) -> np.ndarray:
+        from jaxlogreg.inference.influence import influence
+
+        return influence(self, data)[1]
+
     def predict_interval(
         self,
         X: Any,
@@ -281,7 +344,7 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, without its training rows, to one file that `load` reads."""
-        from jaxlogreg.storage.model_file import write_model
+        from jaxlogreg.storage.writing import write_model
 
         write_model(self, path)
 

@@ -3,17 +3,20 @@
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from jaxlogreg import prediction
 from jaxlogreg.engine.result import Result
+from jaxlogreg.inference import table
+from jaxlogreg.inference.statistics import Statistics, has_errors
 from jaxlogreg.inputs.dataset import Dataset
 from jaxlogreg.inputs.members import Members
 from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.inputs.settings import Settings
-from jaxlogreg.model import Model
+from jaxlogreg.model import Model, detached_state
 from jaxlogreg.solvers.history import History
 from jaxlogreg.solvers.status import Status
 
@@ -25,7 +28,8 @@ class Models:
     """The fields of `Model` with a leading model axis. `models[i]` is a `Model`.
 
     `result` has one entry for each model, or for one-vs-all one for each class of each model.
-    `names` labels the models where they came from groups or from a frame's columns.
+    `names` labels the models where they came from groups or from a frame's columns. Once
+    pickled, a batch carries `statistics` in place of its data.
     """
 
     result: Result
@@ -36,6 +40,7 @@ class Models:
     settings: Settings
     data: Members | Dataset | None = None
     names: list[Any] | None = None
+    statistics: Statistics | None = None
 
     def __len__(self) -> int:
         return len(self.alpha)
@@ -43,13 +48,16 @@ class Models:
     def __getitem__(self, index: int) -> Model:
         index = range(len(self))[operator.index(index)]
         each = len(self.result.cost) // len(self)
+        own = slice(index * each, (index + 1) * each)
+        known = self.statistics or vars(self).get("fit_statistics")
         return Model(
-            self.result[index * each : (index + 1) * each],
+            self.result[own],
             self.classes[index],
             self.event_index,
             self.schema,
             replace(self.settings, alpha=float(self.alpha[index])),
             self.data.dataset(index) if isinstance(self.data, Members) else self.data,
+            statistics=None if known is None else known[own],
         )
 
     def __iter__(self) -> Iterator[Model]:
@@ -143,6 +151,79 @@ class Models:
         indices = prediction.class_indices(eta, self.event_index, threshold)
         missing = np.isnan(eta if eta.ndim == 2 else eta[..., 0])
         return prediction.blank_missing(np.take_along_axis(self.classes, indices, 1), missing)
+
+    @cached_property
+    def fit_statistics(self) -> Statistics:
+        """Those that the batch carries, or else one pass over the data when first asked."""
+        from jaxlogreg.inference.batched import measure_batch
+
+        if self.statistics is not None:
+            return self.statistics
+        if self.data is None:
+            raise ValueError("This batch holds neither its data nor its statistics. Fit it again.")
+        return measure_batch(self.data, self.result, self.alpha, self.settings)
+
+    def _statistic(self, name: str) -> np.ndarray:
+        values = self._by_model(getattr(self.fit_statistics, name))
+        return values[:, 0] if values.shape[1] == 1 else values
+
+    @property
+    def log_likelihood(self) -> np.ndarray:
+        return self._statistic("log_likelihood")
+
+    @property
+    def deviance(self) -> np.ndarray:
+        return self._statistic("deviance")
+
+    @property
+    def null_deviance(self) -> np.ndarray:
+        return self._statistic("null_deviance")
+
+    @property
+    def aic(self) -> np.ndarray:
+        return self._statistic("aic")
+
+    @property
+    def bic(self) -> np.ndarray:
+        return self._statistic("bic")
+
+    @property
+    def pseudo_r2(self) -> np.ndarray:
+        return self._statistic("pseudo_r2")
+
+    @property
+    def n_obs(self) -> np.ndarray:
+        return np.nan_to_num(self._by_model(self.fit_statistics.n_obs)[:, 0]).astype(np.int64)
+
+    def table(
+        self, cov: str | None = None, cluster: Any = None, ci: str = "wald", level: float = 0.95
+    ) -> Any:
+        """Each model's `table`, one below the other, after a `model` column of names or positions.
+
+        `cluster` is shared, or has the model axis first.
+        """
+        options = table.TableOptions(cov, cluster, ci, level)
+        known, n_fits = self.fit_statistics, len(self.result.cost) // len(self)
+        numbers = table.wald_columns(table.estimates(self.result), known.std_errors, level)
+        is_other = (cov is not None) & (np.where(known.is_sampling, "HC0", "classical") != cov)
+        is_other |= cluster is not None or ci != "wald"
+        has_own_clusters = np.ndim(next(iter(() if cluster is None else cluster), 0)) > 0
+        if has_own_clusters and len(cluster) != len(self):
+            raise ValueError(f"cluster must be shared, or hold all {len(self)} models")
+        is_wanted = self._by_model(is_other & has_errors(self.result, known.is_penalised)).all(1)
+        for index in np.flatnonzero(is_wanted):
+            own = replace(options, cluster=cluster[index] if has_own_clusters else cluster)
+            for name, values in table.term_numbers(self[index], own)[0].items():
+                numbers[name][index * n_fits : (index + 1) * n_fits] = values
+        # A one-vs-all model with an unfinished class must not keep errors of the wrong kind.
+        for name in numbers.keys() - {"estimate"}:
+            numbers[name][is_other & ~is_wanted.repeat(n_fits)] = np.nan
+        columns = table.arranged(numbers, self.schema, self.classes, self.settings.fit_intercept, 0)
+        names = np.arange(len(self)) if self.names is None else np.fromiter(self.names, object)
+        return table.as_frame({"model": names.repeat(len(columns["term"]) // len(self)), **columns})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return detached_state(self)
 
     def __repr__(self) -> str:
         return (

@@ -1,4 +1,4 @@
-"""The covariance of `theta`, kept for centred columns so that a column like a year loses nothing."""
+"""The covariance of `theta`, kept for centred columns so that one like a year loses nothing."""
 
 from dataclasses import dataclass
 
@@ -37,11 +37,15 @@ class Covariance:
         with np.errstate(invalid="ignore"):
             return np.sqrt(np.einsum("mkpkp->mkp", self.uncentred(reference)))
 
-    def of_gradients(self, gradients: np.ndarray) -> np.ndarray:
-        """The delta method: variances (M, Q) of quantities with gradients (M, Q, K, 1 + d)."""
+    def centred(self, gradients: np.ndarray) -> np.ndarray:
+        """Gradients by theta (M, Q, K, 1 + d), as those (M, Q, P) that go with `flat`."""
         centred = gradients.copy()
         centred[..., 1:] -= gradients[..., :1] * self.center[:, None, None]
-        centred = centred.reshape(*centred.shape[:2], -1)
+        return centred.reshape(*centred.shape[:2], -1)
+
+    def of_gradients(self, gradients: np.ndarray) -> np.ndarray:
+        """The delta method: variances (M, Q) of quantities with gradients (M, Q, K, 1 + d)."""
+        centred = self.centred(gradients)
         return np.maximum((centred @ self.flat * centred).sum(-1), 0)
 
     def of_predictors(self, X: np.ndarray) -> np.ndarray:

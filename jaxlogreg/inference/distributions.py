@@ -2,8 +2,21 @@
 
 import math
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
+
+
+class ChiSquare(NamedTuple):
+    """The outcome of a test."""
+
+    statistic: float
+    df: int
+    p_value: float
+
+    @classmethod
+    def of(cls, statistic: float, df: int) -> "ChiSquare":
+        return cls(statistic, df, chi_square_p_value(statistic, df))
 
 
 def normal_p_values(z: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from jaxlogreg.engine.problem import Problem
 class RowFit:
     """`rest` is 1 − `fitted`, without the rounding of that subtraction."""
 
+    eta: np.ndarray
     observed: np.ndarray
     fitted: np.ndarray
     rest: np.ndarray
@@ -26,10 +27,11 @@ class RowFit:
             eta = eta + problem.offset.swapaxes(1, 2)
         if n_outputs > 1:
             fitted = prediction.probabilities(eta, None, "softmax")
-            return cls(1.0 * (problem.y[..., None] == np.arange(n_outputs)), fitted, 1 - fitted)
+            marks = problem.y[..., None] == np.arange(n_outputs)
+            return cls(eta, 1.0 * marks, fitted, 1 - fitted)
         both = prediction.probabilities(eta, 1, "")
         observed = problem.y if problem.events is None else problem.y == problem.events
-        return cls(1.0 * observed[..., None], both[..., 1], both[..., 0])
+        return cls(eta, 1.0 * observed[..., None], both[..., 1], both[..., 0])
 
     @property
     def residual(self) -> np.ndarray:
@@ -37,13 +39,9 @@ class RowFit:
 
     @property
     def curvature(self) -> np.ndarray:
-        """Also the derivative of the probabilities by the linear predictors."""
-        return probability_slopes(self.fitted, self.rest)
-
-
-def probability_slopes(fitted: np.ndarray, rest: np.ndarray) -> np.ndarray:
-    own = np.eye(fitted.shape[-1], dtype=bool)
-    return fitted[..., None] * np.where(own, rest[..., None], -fitted[..., None, :])
+        fitted, rest = self.fitted, self.rest
+        own = np.eye(fitted.shape[-1], dtype=bool)
+        return fitted[..., None] * np.where(own, rest[..., None], -fitted[..., None, :])
 
 
 def discounted(residual: np.ndarray, hat: np.ndarray, power: float) -> np.ndarray:

@@ -110,9 +110,13 @@ def measure(
     if wanted.information:
         varies = _varying(result, is_fitted) & is_ordinary[:, None, None]
         # Centring moves part of each coefficient into the intercept, which must be free to take it.
-        move = np.where((varies[..., 0] | ~varies.any(-1)).all(-1)[:, None], 0, -center)
+        can_move = (varies[..., 0] | ~varies.any(-1)).all(-1)[:, None]
+        information = join_blocks(sums.information, n_outputs)
+        # The weighted mean is the best centre, and unlike the objective's it is no row's value.
+        moments = np.einsum("mkkq->mq", information[:, :, 0])
+        move = np.where(can_move & (moments[:, :1] > 0), moments[:, 1:] / moments[:, :1], -center)
         center += move
-        matrix = inverse(recentred(join_blocks(sums.information, n_outputs), move), varies)
+        matrix = inverse(recentred(information, move), varies)
         matrix[~is_ordinary] = np.nan
         bread = Covariance(matrix, center)
         classical, std_errors = matrix, bread.std_errors()

@@ -88,6 +88,16 @@ def arranged(
 
 def term_table(model: Fitted, options: TableOptions) -> tuple[Columns, str]:
     """The columns, and what kind of standard errors they hold."""
+    numbers, kind = term_numbers(model, options)
+    reference, has_intercept = (
+        reference_index(model, options.reference),
+        model.settings.fit_intercept,
+    )
+    return arranged(numbers, model.schema, model.classes, has_intercept, reference), kind
+
+
+def term_numbers(model: Fitted, options: TableOptions) -> tuple[Columns, str]:
+    """As `term_table`, with each column still (M, K, 1 + d)."""
     known, reference = model.fit_statistics, reference_index(model, options.reference)
     std_error, kind = known.std_errors, robust.default_kind(known)
     is_other = options.cov not in (None, kind) or options.cluster is not None
@@ -104,8 +114,7 @@ def term_table(model: Fitted, options: TableOptions) -> tuple[Columns, str]:
                 "with robust errors, clusters, sampling weights or another reference"
             )
         numbers |= profile_columns(model, numbers, options.level, options.data)
-    has_intercept = model.settings.fit_intercept
-    return arranged(numbers, model.schema, model.classes, has_intercept, reference), kind
+    return numbers, kind
 
 
 def odds_ratios(columns: Columns) -> Columns:

@@ -10,6 +10,9 @@ from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.tabular.frames import column_values
 from jaxlogreg.tabular.levels import suggest
 
+_JUMPING_OPERATORS = (ast.Compare, ast.FloorDiv, ast.Mod)
+_JUMPING_FUNCTIONS = {"floor", "ceil", "ceiling", "round", "trunc", "sign"}
+
 
 def variable_levels(schema: Schema) -> dict[str, tuple[Any, ...] | None]:
     """Each variable's levels, or None for a number."""
@@ -48,6 +51,30 @@ def own_columns(schema: Schema, name: str) -> tuple[tuple[int, ...], bool]:
     return columns, bool(columns) and n_terms == 1
 
 
+def columns_with(schema: Schema, name: str) -> np.ndarray:
+    """All columns of X that depend on a variable."""
+    if (encoder := schema.encoder) is None:
+        return np.array([int(name[1:])])
+    columns: list[int] = []
+    for term in encoder.structure:
+        expressions = [encoder.factors[index].expression for index, _ in term]
+        if any(name in own.columns for own in expressions):
+            columns += encoder.terms.get(":".join(own.source for own in expressions), ())
+    return np.array(columns, int)
+
+
+def is_smooth_in(schema: Schema, name: str) -> bool:
+    """Whether no term jumps as a numeric variable grows."""
+    for factor in () if schema.encoder is None else schema.encoder.factors:
+        if name in factor.expression.columns:
+            nodes = list(ast.walk(factor.expression.tree))
+            names = {node.id.removeprefix("np.") for node in nodes if isinstance(node, ast.Name)}
+            has_jumps = any(isinstance(node, _JUMPING_OPERATORS) for node in nodes)
+            if has_jumps or names & _JUMPING_FUNCTIONS or factor.levels is not None:
+                return False
+    return True
+
+
 def variable_values(schema: Schema, training: Training, name: str) -> np.ndarray:
     """One value for each fitted row, from the caller's frame or read back from X."""
     if training.frame is not None and schema.encoder is not None:
@@ -63,6 +90,6 @@ def variable_values(schema: Schema, training: Training, name: str) -> np.ndarray
         )
     part = training.problem.X[:, list(columns)]
     if levels is None:
-        return part @ np.ones(1)
+        return (part if isinstance(part, np.ndarray) else part.toarray())[:, 0].astype(np.float64)
     codes = part @ np.arange(len(levels) - len(columns), len(levels))
     return np.array(levels, object)[codes.astype(np.intp)]

@@ -1,0 +1,179 @@
+"""Average marginal effects, with errors by the delta method through autodiff.
+
+A quantity travels with its gradient, in an array (M, C, 1 + P): C probabilities for each model,
+each followed by its derivatives by the P entries of theta.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxlogreg.backend import Array
+from jaxlogreg.design.rows import Block
+from jaxlogreg.engine.drivers import objective_over_rows
+from jaxlogreg.engine.problem import dense_if_cheap
+from jaxlogreg.engine.threads import double_precision
+from jaxlogreg.inference.covariance import Covariance
+from jaxlogreg.inference.fitted import Fitted
+from jaxlogreg.inference.table import Columns, wald_columns
+from jaxlogreg.inference.training import Training
+from jaxlogreg.inference.variables import (
+    columns_with,
+    is_smooth_in,
+    own_columns,
+    variable_levels,
+    variable_values,
+)
+from jaxlogreg.inputs.arrays import as_matrix
+from jaxlogreg.objective import terms
+from jaxlogreg.objective.losses import sigmoid
+
+STEP = 1e-5
+"""For central differences through a formula's transforms, relative to a variable's spread."""
+
+
+def _probability_sums(block: Block, theta: Array) -> Array:
+    def probabilities(eta: Array) -> Array:
+        chances = sigmoid(eta) if eta.shape[1] == 1 else jax.nn.softmax(eta, axis=1)
+        return block.weights[:, None] * chances
+
+    values, pull_back = jax.vjp(probabilities, terms.linear_predictor(block, theta))
+    n_models, n_outputs, n_rows = values.shape
+    units = jnp.eye(n_outputs, dtype=theta.dtype)[:, None, :, None] * jnp.ones_like(values)
+    slopes = jax.vmap(pull_back, out_axes=1)(units)[0].reshape(n_models, -1, n_rows)
+    gradients = terms.transpose_times(block, slopes).reshape(n_models, n_outputs, -1)
+    return jnp.concatenate([values.sum(-1, keepdims=True), gradients], -1)
+
+
+def _slope_sums(block: Block, theta: Array, direction: Array) -> Array:
+    return jax.jvp(lambda theta: _probability_sums(block, theta), (theta,), (direction,))[1]
+
+
+class _Averages:
+    """Mean probabilities over the training rows, with one variable changed."""
+
+    def __init__(self, model: Fitted, training: Training) -> None:
+        self._schema, self._theta, self._training = model.schema, model.result.theta, training
+
+    def _mean(self, term: Any, *args: Any, objective: Any = None) -> np.ndarray:
+        objective = objective or self._training.objective
+        with double_precision():
+            return objective.rows.sum(term, *args) / objective.total_weight[..., None]
+
+    def _gradient(self, quantity: np.ndarray) -> np.ndarray:
+        """A view (M, C, K, 1 + d)."""
+        return quantity[..., 1:].reshape(*quantity.shape[:2], *self._theta.shape[1:])
+
+    def with_columns(self, columns: list[int], values: np.ndarray) -> np.ndarray:
+        """Columns that are the same in every row only move the intercept."""
+        theta, columns = self._theta.copy(), [1 + column for column in columns]
+        theta[..., 0] += theta[..., columns] @ values
+        theta[..., columns] = 0
+        mean = self._mean(_probability_sums, theta)
+        gradient = self._gradient(mean)
+        gradient[..., columns] = gradient[..., :1] * values
+        return mean
+
+    @cached_property
+    def _intercept_slopes(self) -> np.ndarray:
+        _, n_outputs, width = self._theta.shape
+        units = np.eye(n_outputs)[:, :, None] * (np.arange(width) == 0)
+        directions = (np.broadcast_to(unit, self._theta.shape) for unit in units)
+        return np.stack([self._mean(_slope_sums, self._theta, own) for own in directions], -1)
+
+    def column_slope(self, column: int) -> np.ndarray:
+        """A column moves each linear predictor as its coefficient times the intercept would."""
+        slope = np.einsum("mcpk,mk->mcp", self._intercept_slopes, self._theta[..., 1 + column])
+        self._gradient(slope)[..., 1 + column] += self._intercept_slopes[:, :, 0]
+        return slope
+
+    @cached_property
+    def _variables(self) -> dict[str, np.ndarray]:
+        names = variable_levels(self._schema)
+        return {name: variable_values(self._schema, self._training, name) for name in names}
+
+    def _matrix(self, name: str, values: np.ndarray) -> Any:
+        return dense_if_cheap(self._schema.matrix(self._variables | {name: values})[0])
+
+    def _with_matrix(self, X: Any) -> np.ndarray:
+        with double_precision():
+            objective, _ = objective_over_rows(replace(self._training.problem, X=X))
+        return self._mean(_probability_sums, self._theta, objective=objective)
+
+    def with_variable(self, name: str, values: np.ndarray) -> np.ndarray:
+        return self._with_matrix(self._matrix(name, values))
+
+    def variable_slope(self, name: str, values: np.ndarray) -> np.ndarray:
+        """Central differences, first for X by the variable and then along that tangent."""
+        X, spread = self._training.problem.X, values.std() or 1.0
+        # Steps within a share of each value stay inside the domain of a logarithm or a root.
+        up = values + STEP * np.where(values != 0, np.minimum(abs(values), spread), STEP * spread)
+        down = np.where(values != 0, 2 * values - up, 0)
+        change = self._matrix(name, up) - self._matrix(name, down)
+        change = change * (STEP * spread / (up - down))[:, None]
+        above, below = (self._with_matrix(as_matrix(X + own)) for own in (change, -change))
+        return (above - below) / (2 * STEP * spread)
+
+
+def _effects(
+    model: Fitted, training: Training, averages: _Averages, name: str
+) -> Iterator[tuple[str, np.ndarray]]:
+    """Each contrast's name, and its quantity."""
+    schema, n_rows = model.schema, training.problem.n_rows
+    levels, (columns, is_alone) = variable_levels(schema)[name], own_columns(schema, name)
+    if levels is None:
+        values = variable_values(schema, training, name).astype(np.float64)
+        counted = values[training.copies * training.unit > 0]
+        if not ((counted == 0) | (counted == 1)).all():
+            if is_alone:
+                yield "slope", averages.column_slope(columns[0])
+            elif is_smooth_in(schema, name):
+                yield "slope", averages.variable_slope(name, values)
+            else:
+                yield "slope", np.nan * averages.column_slope(0)
+            return
+        levels = (0, 1)
+
+    def at_level(index: int) -> np.ndarray:
+        if is_alone:
+            codes = np.arange(len(levels) - len(columns), len(levels))
+            return averages.with_columns(list(columns), 1.0 * (codes == index))
+        return averages.with_variable(name, np.full(n_rows, levels[index]))
+
+    first = at_level(0)
+    for index in range(1, len(levels)):
+        yield f"{levels[index]} - {levels[0]}", at_level(index) - first
+
+
+def marginal_effects(
+    model: Fitted, training: Training, covariance: Covariance, level: float
+) -> Columns:
+    averages, result = _Averages(model, training), model.result
+    found = [
+        (name, *effect)
+        for name in variable_levels(model.schema)
+        for effect in _effects(model, training, averages, name)
+    ]
+    if not found:
+        raise ValueError("The model has no variables, and so no marginal effects")
+    names, contrasts, parts = zip(*found, strict=True)
+    quantities = np.stack(parts, 2)
+    n_models, n_outputs, width = result.theta.shape
+    gradients = quantities[..., 1:].reshape(n_models, -1, n_outputs, width)
+    estimate, std_error = quantities[..., 0], np.sqrt(covariance.of_gradients(gradients))
+    std_error = std_error.reshape(estimate.shape)
+    diverges = (result.divergence != 0).any(1)
+    for index, name in enumerate(names):
+        columns = 1 + columns_with(model.schema, name)
+        std_error[diverges[:, columns].any(1), :, index] = np.nan
+        estimate[result.aliased[:, columns].all(1), :, index] = np.nan
+    count = n_models * n_outputs
+    labels = {"class": model.classes.repeat(len(names))} if count > 1 else {}
+    labels["term"] = np.tile(np.array(names, object), count)
+    labels["contrast"] = np.tile(np.array(contrasts, object), count)
+    return labels | wald_columns(estimate.ravel(), std_error.ravel(), level)

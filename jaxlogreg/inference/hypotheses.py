@@ -1,0 +1,147 @@
+"""Wald tests of linear hypotheses, and tests for dropping each term."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from jaxlogreg.inference import robust
+from jaxlogreg.inference.covariance import Covariance, flattened
+from jaxlogreg.inference.distributions import ChiSquare
+from jaxlogreg.inference.fitted import Fitted, is_softmax, term_columns, term_names
+from jaxlogreg.inference.likelihood_ratio import require_likelihood, single_fits
+from jaxlogreg.inference.profile import deviance_increase
+from jaxlogreg.inference.table import Columns, estimates
+from jaxlogreg.tabular.levels import suggest
+
+
+def _in_table(model: Fitted) -> np.ndarray:
+    """(K, 1 + d): the parameters that have a row in the table."""
+    is_shown = np.ones(model.result.theta.shape[1:], bool)
+    is_shown[:, 0] = model.settings.fit_intercept
+    is_shown[0] &= not is_softmax(model)
+    return is_shown
+
+
+def covariance_matrix(model: Fitted, cov: str | None, cluster: Any, data: Any) -> np.ndarray:
+    matrix = flattened(robust.choose(model, cov, cluster, data).covariance.uncentred())
+    is_known = np.isfinite(estimates(model.result)).reshape(len(matrix), -1)
+    matrix = np.where(is_known[:, None] & is_known[:, :, None], matrix, np.nan)
+    shown = np.flatnonzero(_in_table(model))
+    matrix = matrix[:, shown[:, None], shown]
+    return matrix if len(matrix) > 1 else matrix[0]
+
+
+def wald_test(model: Fitted, covariance: Covariance, hypotheses: Any, value: Any) -> ChiSquare:
+    if len(model.result.cost) > 1:
+        raise ValueError("One-vs-all models have no joint covariance. Use softmax.")
+    contrasts, theta = _contrasts(model, hypotheses), estimates(model.result)[0]
+    is_unknown = ((contrasts != 0).any(0) & ~np.isfinite(theta)).any(0)
+    if is_unknown.any():
+        name = term_names(model.schema)[is_unknown.argmax()]
+        raise ValueError(
+            f"{name!r} is aliased or separated, so it has no Wald test. "
+            "For a separated term, use drop_terms or lr_test."
+        )
+    if np.shape(value) not in ((), (len(contrasts),)) or not np.isfinite(value).all():
+        raise ValueError(f"value must be a number, or one for each of {len(contrasts)} hypotheses")
+    gaps = np.tensordot(contrasts, np.where(np.isfinite(theta), theta, 0)) - value
+    centred = covariance.centred(contrasts[None])[0]
+    spread = centred @ covariance.flat[0] @ centred.T
+    with np.errstate(all="ignore"):
+        scale = np.nan_to_num(np.diag(spread) ** -0.5, posinf=0)
+    sizes, axes = np.linalg.eigh(np.nan_to_num(spread * scale * scale[:, None]))
+    if not sizes[0] > 1e-13:
+        raise ValueError(
+            "The hypotheses are empty or depend on one another, or there are too few clusters "
+            "to test so many"
+        )
+    return ChiSquare.of(float(((gaps * scale @ axes) ** 2 / sizes).sum()), len(gaps))
+
+
+def _contrasts(model: Fitted, hypotheses: Any) -> np.ndarray:
+    """(Q, K, 1 + d)."""
+    is_shown = _in_table(model)
+    parts = [hypotheses] if isinstance(hypotheses, str | Mapping | tuple) else list(hypotheses)
+    if parts and all(isinstance(part, str | Mapping | tuple) for part in parts):
+        return np.concatenate([_named_contrasts(model, part, is_shown) for part in parts])
+    matrix = np.atleast_2d(np.asarray(parts, np.float64))
+    if matrix.shape[1:] != (is_shown.sum(),) or not np.isfinite(matrix).all():
+        raise ValueError(
+            f"A matrix of hypotheses needs a finite column for each of the table's "
+            f"{is_shown.sum()} rows, not shape {matrix.shape}"
+        )
+    contrasts = np.zeros((len(matrix), *is_shown.shape))
+    contrasts[:, is_shown] = matrix
+    return contrasts
+
+
+def _named_contrasts(model: Fitted, part: Any, is_shown: np.ndarray) -> np.ndarray:
+    if not isinstance(part, Mapping):
+        outputs, columns = np.nonzero(_marked(model, part, is_shown))
+        contrasts = np.zeros((len(outputs), *is_shown.shape))
+        contrasts[np.arange(len(outputs)), outputs, columns] = 1
+        return contrasts
+    contrast = np.zeros(is_shown.shape)
+    for name, factor in part.items():
+        if (marked := _marked(model, name, is_shown)).sum() != 1:
+            raise ValueError(
+                f"{name!r} stands for {marked.sum()} estimates. In a dict, name one row of the "
+                "table: its term, or for softmax (class, term)."
+            )
+        contrast += float(factor) * marked
+    return contrast[None]
+
+
+def _marked(model: Fitted, name: Any, is_shown: np.ndarray) -> np.ndarray:
+    """The estimates that a row's term, a formula's term or (class, term) stands for."""
+    is_marked = is_shown.copy()
+    if isinstance(name, tuple):
+        labels = model.classes.tolist()
+        if not is_softmax(model) or len(name) != 2 or name[0] not in labels[1:]:
+            raise ValueError(f"{name!r} is not the (class, term) of a row of a softmax table")
+        is_marked &= np.arange(len(labels))[:, None] == labels.index(name[0])
+        name = name[1]
+    names, groups = term_names(model.schema), term_columns(model.schema)
+    columns = np.array([own == name for own in names]) & is_shown.any(0)
+    if not columns.any() and name in groups:
+        columns[1 + np.array(groups[name])] = True
+        if (estimated := columns & ~model.result.aliased[0]).any():
+            columns = estimated
+    if not columns.any():
+        known = [*groups, *np.array(names, object)[is_shown.any(0)]]
+        raise ValueError(f"The model has no term {name!r}. {suggest(name, known)}")
+    return is_marked & columns
+
+
+def drop_terms(model: Fitted, data: Any) -> Columns:
+    require_likelihood(model, "likelihood-ratio tests")
+    terms = _outermost_terms(model)
+    sets = [1 + np.array(columns) for columns in terms.values()]
+    tests = []
+    for problem, result in single_fits(model, data) if sets else ():
+        per_column = max(problem.loss.n_outputs - 1, 1)
+        for columns, rise in zip(sets, deviance_increase(problem, result, sets), strict=True):
+            df = per_column * int((~result.aliased[0, columns]).sum())
+            tests.append(ChiSquare.of(float(rise), df))
+    n_fits = len(model.result.cost)
+    labels = {"class": model.classes.repeat(len(terms))} if n_fits > 1 else {}
+    labels["term"] = np.tile(np.array(list(terms), object), n_fits)
+    return labels | {
+        name: np.array([getattr(test, name) for test in tests]) for name in ChiSquare._fields
+    }
+
+
+def _outermost_terms(model: Fitted) -> dict[str, tuple[int, ...]]:
+    """As in R's drop1: a term inside an interaction is left alone, as its test hangs on coding."""
+    terms, encoder = term_columns(model.schema), model.schema.encoder
+    if encoder is None:
+        return terms
+    parts = [{index for index, _ in term} for term in encoder.structure]
+    crossed = [own for own in parts if len(own) > 1]
+    inner = {
+        ":".join(encoder.factors[index].expression.source for index, _ in term)
+        for term, own in zip(encoder.structure, parts, strict=True)
+        if any(own < other for other in crossed)
+    }
+    return {name: columns for name, columns in terms.items() if name not in inner}

@@ -1,0 +1,1 @@
+"""The file that holds a saved model. docs/model-file.md describes it."""
