@@ -2,6 +2,7 @@
 
 from jaxlogreg import analytic
 from jaxlogreg.analytic import check_gradient
+from jaxlogreg.comparison import lr_test
 from jaxlogreg.exceptions import ConvergenceWarning, SeparationWarning
 from jaxlogreg.fitting.bootstrap import Bootstrap, bootstrap
 from jaxlogreg.fitting.groups import fit_groups
@@ -10,6 +11,7 @@ from jaxlogreg.fitting.path import fit_path
 from jaxlogreg.fitting.scan import scan
 from jaxlogreg.fitting.single import fit, fit_formula
 from jaxlogreg.fitting.stream import fit_stream
+from jaxlogreg.loading import load
 from jaxlogreg.model import Model
 from jaxlogreg.models import Models
 from jaxlogreg.objective.cost import (
@@ -49,7 +51,9 @@ __all__ = [
     "gradient",
     "hessian",
     "linear_predictor",
+    "load",
     "log_likelihood",
+    "lr_test",
     "probability",
     "scan",
     "sigmoid",
