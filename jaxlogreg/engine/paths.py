@@ -16,21 +16,30 @@ SMALLEST_L1_RATIO = 1e-3
 
 
 def largest_alpha(problem: Problem) -> float:
-    """The smallest alpha at which every penalised coefficient of every model is zero."""
+    """The smallest alpha at which every penalised coefficient of every model is zero.
+
+    Where its bounds exclude zero, it is at the nearer bound instead.
+    """
     lasso = replace(problem, alpha=np.ones_like(problem.alpha), l1_ratio=1.0).lasso
     lasso = lasso.reshape(problem.n_models, problem.loss.n_outputs, -1)
-    unpenalised = np.flatnonzero(lasso[0, 0, 1:] == 0)
+    is_free, resting = lasso[0, 0, 1:] == 0, np.zeros((1, problem.n_columns))
+    held = problem
+    if problem.lower is not None and problem.upper is not None:
+        resting = resting.clip(problem.lower, problem.upper)
+        lower, upper = (np.where(is_free, own, resting) for own in (problem.lower, problem.upper))
+        held = replace(problem, lower=lower, upper=upper)
+    nonzero = np.flatnonzero(is_free | (resting[0] != 0))
     with double_precision():
         objective, null = objective_over_rows(replace(problem, alpha=0 * problem.alpha))
         theta = objective.by_output(null.theta).copy()
-        if len(unpenalised) or (problem.offset is not None and problem.free[0, 0]):
-            rest = problem.columns(unpenalised, len(unpenalised))
+        if len(nonzero) or (problem.offset is not None and problem.free[0, 0]):
+            rest = held.columns(nonzero, len(nonzero))
             fitted = solve_problem(replace(rest, alpha=0 * rest.alpha), Options())
-            theta[..., np.append(0, 1 + unpenalised)] = fitted.theta
+            theta[..., np.append(0, 1 + nonzero)] = fitted.theta
         gradient = objective.evaluate(theta.reshape(len(theta), -1)).gradient
         pull = objective.by_output(gradient * objective.total_weight)[..., 1:]
         if problem.lower is not None:
-            pull = pull * np.where(pull > 0, problem.lower < 0, problem.upper > 0)
+            pull = pull * np.where(pull > 0, problem.lower < resting, problem.upper > resting)
         largest = np.where(lasso[..., 1:] > 0, abs(pull) / lasso[..., 1:], 0 * pull).max(initial=0)
     # Rounding must not let the first coefficient in.
     return float(largest) * (1 + 1e-9) / max(problem.l1_ratio, SMALLEST_L1_RATIO)

@@ -22,8 +22,6 @@ from jaxlogreg.solvers.stopping import Limits, Tally, first_status
 
 MAX_ITER = 200
 MAX_HALVINGS = 40
-SWEEP_MARGIN = 1e-3
-"""Coordinate descent goes on until a sweep gains this share of what is asked of the whole step."""
 
 
 class Curvature(NamedTuple):
@@ -139,7 +137,7 @@ def minimise_proximal(
             point.theta,
             point.theta,
             penalty,
-            xp.where(running, SWEEP_MARGIN * target, np.inf),
+            xp.where(running, target, np.inf),
         )
         gap = xp.asarray(gap)
         proposal = uncentered(objective, point.theta, xp.asarray(moved), curvature.center)

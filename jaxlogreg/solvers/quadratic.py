@@ -1,7 +1,8 @@
 """The step of proximal Newton: minimising a quadratic plus an L1 penalty within bounds.
 
 Coordinate descent finds which coefficients are zero or at a bound. Where correlated columns make
-it crawl, one Cholesky solve on the others finishes the job.
+it crawl, one Cholesky solve on the others finishes the job. A crawl can look like convergence, so
+a gain small enough to end the fit is always confirmed by that solve.
 """
 
 from typing import NamedTuple
@@ -14,6 +15,10 @@ from jaxlogreg.backend import EXACT, Array, kernel, namespace
 from jaxlogreg.solvers.metric import rounding_level
 
 MAX_ROUNDS = 50
+SWEEP_MARGIN = 1e-3
+"""Coordinate descent goes on until a sweep gains this share of what is asked of the whole step."""
+ROUGH_GAIN = 100
+"""A step that gains this many times what is asked is far from the last, and needs no confirming."""
 
 
 class Nonsmooth(NamedTuple):
@@ -38,8 +43,9 @@ class _Descent(NamedTuple):
 
 
 def _solve_one(
-    hessian: Array, gradient: Array, origin: Array, start: Array, penalty: Nonsmooth, enough: Array
+    hessian: Array, gradient: Array, origin: Array, start: Array, penalty: Nonsmooth, target: Array
 ) -> Array:
+    enough = SWEEP_MARGIN * target
     diagonal = jnp.diagonal(hessian)
     inverse = jnp.where(diagonal > 0, 1 / diagonal, 0)
     n_used = jnp.max(jnp.where(diagonal > 0, jnp.arange(1, len(origin) + 1), 0))
@@ -52,8 +58,8 @@ def _solve_one(
         x, slope = state
         step, *own = lax.dynamic_index_in_dim(constants, j, keepdims=False)
         old = lax.dynamic_index_in_dim(x, j, keepdims=False)
-        target = old - step * lax.dynamic_index_in_dim(slope, j, keepdims=False)
-        new = Nonsmooth(*own).shrink(target, step)
+        aim = old - step * lax.dynamic_index_in_dim(slope, j, keepdims=False)
+        new = Nonsmooth(*own).shrink(aim, step)
         row = lax.dynamic_index_in_dim(hessian, j, keepdims=False)
         return lax.dynamic_update_index_in_dim(x, new, j, 0), slope + (new - old) * row
 
@@ -61,55 +67,69 @@ def _solve_one(
         x, slope = lax.fori_loop(jnp.uint32(0), n_used.astype(jnp.uint32), update, old[:2])
         return _Descent(x, slope, jnp.sum(diagonal * (x - old.x) ** 2), old.count + 1)
 
-    def value(x: Array) -> Array:
-        return jnp.sum((gradient + slope_at(x)) / 2 * (x - origin) + penalty.lasso * abs(x))
+    def change(x: Array) -> Array:
+        smooth = (gradient + slope_at(x)) / 2 * (x - origin)
+        return jnp.sum(smooth + penalty.lasso * (abs(x) - abs(origin)))
 
-    def solve_on_face(x: Array) -> Array:
-        """Newton's step for the coefficients that are free to move, as far as they stay so."""
-        keeps_sign = penalty.lasso > 0
+    keeps_sign = penalty.lasso > 0
+
+    def can_move(x: Array) -> Array:
+        return (penalty.lower < x) & (x < penalty.upper) & ~(keeps_sign & (x == 0))
+
+    def solve_on_face(x: Array) -> tuple[Array, Array]:
+        """Newton's step for the coefficients that are free to move, as far as they stay so.
+
+        Also says whether that leaves nothing to gain among them.
+        """
         low = jnp.where(keeps_sign & (x > 0), jnp.maximum(penalty.lower, 0), penalty.lower)
         high = jnp.where(keeps_sign & (x < 0), jnp.minimum(penalty.upper, 0), penalty.upper)
-        scale = jnp.where((low < x) & (x < high) & ~(keeps_sign & (x == 0)), jnp.sqrt(inverse), 0)
+        scale = jnp.where(can_move(x), jnp.sqrt(inverse), 0)
         unit = 1 + 4 * rounding_level(x.dtype, len(x))
         face = jnp.where(jnp.eye(len(x), dtype=bool), unit, hessian * scale * scale[:, None])
         residual = scale * (slope_at(x) + penalty.lasso * jnp.sign(x))
-        step = -scale * jax.scipy.linalg.cho_solve((jnp.linalg.cholesky(face), True), residual)
+        solved = jax.scipy.linalg.cho_solve((jnp.linalg.cholesky(face), True), residual)
+        step = -scale * solved
         room = jnp.where(step == 0, 1, jnp.where(step > 0, high - x, low - x) / step)
         lengths = jnp.stack([0, jnp.minimum(room.min() * unit, 1), 1]).astype(x.dtype)
         trials = jnp.clip(x + lengths[:, None] * jnp.nan_to_num(step), low, high)
-        return trials[jnp.nanargmin(jax.vmap(value)(trials))]
+        is_blocked = (room.min() < 1) & (jnp.sum(residual * solved) > enough)
+        return trials[jnp.nanargmin(jax.vmap(change)(trials))], ~is_blocked
 
     # About as many sweeps as one Cholesky solve costs.
     sweeps_per_round = 12 + len(origin) // 32
 
-    def run_round(old: _Descent) -> _Descent:
-        x = lax.cond(old.count > 0, solve_on_face, lambda x: x, old.x)
-        last = old.count + sweeps_per_round
-        return lax.while_loop(
-            lambda state: (state.progress > enough) & (state.count < last),
+    def run_round(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        x, n_rounds, _ = state
+        x, is_solved = lax.cond(n_rounds > 0, solve_on_face, lambda x: (x, False), x)
+        found = lax.while_loop(
+            lambda state: (state.progress > enough) & (state.count < sweeps_per_round),
             sweep,
-            _Descent(x, slope_at(x), unknown, old.count),
+            _Descent(x, slope_at(x), jnp.full((), jnp.inf, x.dtype), 0),
         )
+        # Of two equal columns, rounding alone can let the second in.
+        has_entered = can_move(found.x) & ~can_move(x) & (diagonal * (found.x - x) ** 2 > noise)
+        is_confirmed = is_solved & ~has_entered.any()
+        # Quick sweeps will do for a step that is not the last.
+        is_rough = (n_rounds == 0) & (-change(found.x) > ROUGH_GAIN * target)
+        is_done = ~(found.progress > enough) & (is_confirmed | is_rough | ~(enough < jnp.inf))
+        return found.x, n_rounds + 1, is_done
 
-    unknown = jnp.full((), jnp.inf, origin.dtype)
-    found = lax.while_loop(
-        lambda state: (state.progress > enough) & (state.count < MAX_ROUNDS * sweeps_per_round),
-        run_round,
-        _Descent(start, gradient, unknown, 0),
-    )
-    return found.x
+    noise = 1e-8 * enough
+    return lax.while_loop(
+        lambda state: ~state[2] & (state[1] < MAX_ROUNDS), run_round, (start, 0, False)
+    )[0]
 
 
 @kernel
 def solve_quadratic(
-    hessian: Array, gradient: Array, origin: Array, start: Array, penalty: Nonsmooth, enough: Array
+    hessian: Array, gradient: Array, origin: Array, start: Array, penalty: Nonsmooth, target: Array
 ) -> tuple[Array, Array]:
     """Minimise gᵀs + sᵀHs/2 + the penalty at origin + s, from `start`. Also returns the gain.
 
-    It stops once a sweep gains less than about `enough`. A zero diagonal fixes a parameter.
+    A gain up to `target` counts as none. A zero diagonal fixes a parameter.
     """
     penalty = jax.tree.map(lambda values: jnp.broadcast_to(values, origin.shape), penalty)
-    arguments = (hessian, gradient, origin, start, penalty, enough[:, 0])
+    arguments = (hessian, gradient, origin, start, penalty, target[:, 0])
     if len(origin) == 1:  # under vmap, `cond` would run both of its branches
         x = _solve_one(*jax.tree.map(lambda values: values[0], arguments))[None]
     else:
