@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxlogreg.engine.paths import largest_alpha, solve_path
+from jaxlogreg.engine.paths import SMALLEST_L1_RATIO, largest_alpha, solve_path
 from jaxlogreg.engine.problem import Problem
 from jaxlogreg.fitting import reporting
 from jaxlogreg.inputs.arrays import as_numbers, require_finite
@@ -31,12 +31,10 @@ def fit_path(
 
     `alphas` is the values, or how many to spread geometrically from the smallest alpha that
     zeroes every coefficient down to `min_ratio` of it. As in glmnet, that is 0.0001 by default,
-    and 0.01 with more columns than rows. The other options are those of `fit`.
+    and 0.01 with more columns than rows. A ridge path starts 1,000 times higher than the lasso's,
+    and by default ends where that does. The other options are those of `fit`.
     """
-    if "alpha" in options:
-        raise TypeError("A path takes alphas=, not alpha=")
-    settings = Settings.from_keywords({**options, "l1_ratio": l1_ratio})
-    data, settings = read_data(X, y, settings, weights, offset, trials)
+    data, settings = read_data(X, y, path_settings(l1_ratio, options), weights, offset, trials)
     problem = data.problem(replace(settings, alpha=1.0))
     values = choose_alphas(data, problem, alphas, min_ratio)
     result = solve_path(problem, settings, values)
@@ -45,6 +43,14 @@ def fit_path(
     models = Models(result, values, classes, data.labels.event, data.schema, settings, data)
     reporting.warn_about_batch(models.status_codes)
     return models
+
+
+def path_settings(l1_ratio: float, options: dict[str, Any]) -> Settings:
+    if "alpha" in options:
+        raise TypeError("A path takes alphas=, not alpha=")
+    if options.get("firth"):
+        raise ValueError("firth is a penalty of its own, so it does not apply along a path")
+    return Settings.from_keywords({**options, "l1_ratio": l1_ratio})
 
 
 def choose_alphas(
@@ -61,6 +67,8 @@ def choose_alphas(
         counts_rows = data.weights is not None and not (data.weights % 1).any()
         n_rows = data.weights.sum() if counts_rows else problem.n_rows  # type: ignore[union-attr]
         min_ratio = 0.01 if n_rows < problem.n_columns else 1e-4
+        if not problem.l1_ratio:
+            min_ratio *= SMALLEST_L1_RATIO
     elif not 0 < min_ratio < 1:
         raise ValueError(f"min_ratio must be between 0 and 1, not {min_ratio!r}")
     largest = largest_alpha(problem)

@@ -1,0 +1,54 @@
+"""Models over a fixed list of classes, where some of the classes have no weight."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from jaxlogreg.engine.problem import Problem
+from jaxlogreg.engine.result import Result
+from jaxlogreg.objective.losses import Softmax
+from jaxlogreg.solvers import history
+from jaxlogreg.solvers.loop import Outcome
+
+NEVER = -1e30
+"""The intercept of a class without weight. It is finite, so that predictions have no NaN."""
+
+
+def present_classes(problem: Problem) -> np.ndarray:
+    """Which classes have weight. Of two, the event is the second."""
+    y = problem.y[0]
+    y = y if problem.weights is None else y[problem.weights[0] > 0]
+    n_classes = problem.loss.n_outputs if problem.events is None else len(problem.events)
+    if n_classes == 1:
+        return np.array([(y < 1).any(), (y > 0).any()])
+    return np.bincount(y, minlength=n_classes) > 0
+
+
+def solve_present(problem: Problem, solve: Callable[[Problem], Result], n_runs: int = 1) -> Result:
+    """The limit of `solve`, which fits all models `n_runs` times, as absent classes lose weight."""
+    present = present_classes(problem)
+    if present.all() or not problem.free[0, 0]:
+        return solve(problem)
+    n_fits, n_outputs = n_runs * problem.n_models, problem.loss.n_outputs
+    theta = np.zeros((n_fits, n_outputs * (1 + problem.n_columns)))
+    zero, record = np.zeros((n_fits, 1), np.int32), history.empty_record(theta, 2, False)
+    result = Result.of(Outcome(theta, 0.0 * zero, zero, zero, record), n_outputs)
+    sign = present[1:] * 2 - 1 if len(present) == 2 else present - 1
+    result.divergence.reshape(n_runs, len(sign), -1)[..., 0] = sign
+    result.theta.reshape(n_runs, len(sign), -1)[..., 0] = -NEVER * sign
+    if present.sum() < 2:
+        return result
+    if problem.events is not None:
+        result[np.tile(present, n_runs)] = solve(problem.models(np.flatnonzero(present)))
+        return result
+    found = solve(
+        replace(
+            problem,
+            y=np.maximum(present.cumsum() - 1, 0).astype(np.int32)[problem.y],
+            loss=Softmax(int(present.sum())),
+            offset=None if problem.offset is None else problem.offset[:, present],
+        )
+    )
+    result.theta[:, present], result.divergence[:, present] = found.theta, found.divergence
+    return replace(found, theta=result.theta, divergence=result.divergence)

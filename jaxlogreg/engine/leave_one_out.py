@@ -1,0 +1,102 @@
+"""Approximate leave-one-out for an L2 penalty (Rad and Maleki, 2020).
+
+From the fit to all rows, one Newton step estimates the fit without each of them. That step's
+effect on the row's own prediction needs only the row's leverage.
+"""
+
+from collections.abc import Iterator
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+
+from jaxlogreg.engine.problem import Problem
+from jaxlogreg.solvers.choice import MAX_DENSE_PARAMETERS
+
+BLOCK_ELEMENTS = 2**20
+
+
+class LeaveOneOut:
+    """`problem` has alpha 1. `removed` is the weight (n,) that leaving out each row takes away."""
+
+    def __init__(self, problem: Problem, removed: np.ndarray) -> None:
+        X, ridge = problem.X, problem.ridge[0, 1 : 1 + problem.n_columns]
+        width = min(problem.n_columns, problem.n_rows + np.count_nonzero(ridge == 0))
+        if problem.loss.n_outputs * (1 + width) > MAX_DENSE_PARAMETERS:
+            raise ValueError(
+                f"cv='alo' inverts a matrix over {problem.loss.n_outputs * (1 + width):,} "
+                f"parameters, and the limit is {MAX_DENSE_PARAMETERS:,}. Use folds."
+            )
+        self.has_intercept = bool(problem.free[0, 0])
+        self.center = 0.0
+        if self.has_intercept and not problem.is_sparse:
+            self.center = X.mean(0, dtype=np.float64)
+        if width < problem.n_columns:
+            (X, ridge), self.center = _row_space(X, self.center, ridge), 0.0
+        self.X, self.ridge, self.removed = X, np.append(0, ridge), removed
+        self.weights = np.ones(len(removed)) if problem.weights is None else problem.weights[0]
+
+    def predictors(self, eta: np.ndarray, targets: np.ndarray, alpha: float) -> np.ndarray:
+        """One model's linear predictors (n, K), each as if its row had not been fitted.
+
+        `targets` (n, K) is each output's share of each row.
+        """
+        from scipy.special import expit, softmax
+
+        n_outputs = eta.shape[1]
+        fitted = expit(eta) if n_outputs == 1 else softmax(eta, 1)
+        inverse, eta = self._inverse_hessian(fitted, alpha), eta.copy()
+        for rows, Z in self._blocks(n_outputs):
+            spread = np.empty((Z.shape[0], n_outputs, n_outputs))
+            for k, m in combinations_with_replacement(range(n_outputs), 2):
+                spread[:, k, m] = spread[:, m, k] = (Z * (Z @ inverse[k, :, m])).sum(1)
+            spread *= self.removed[rows, None, None]
+            curvature = fitted[rows, :, None] * (np.eye(n_outputs) - fitted[rows, None])
+            # A row that alone fixes a coefficient has leverage 1.
+            remaining = (1 + 1e-12) * np.eye(n_outputs) - curvature @ spread
+            slope = (fitted[rows] - targets[rows])[..., None]
+            eta[rows] += (spread @ np.linalg.solve(remaining, slope))[..., 0]
+        return eta
+
+    def _inverse_hessian(self, fitted: np.ndarray, alpha: float) -> np.ndarray:
+        n_outputs, width = fitted.shape[1], len(self.ridge)
+        hessian = np.zeros((n_outputs, width, n_outputs, width))
+        for rows, Z in self._blocks(n_outputs):
+            for k, m in combinations_with_replacement(range(n_outputs), 2):
+                curvature = self.weights[rows] * fitted[rows, k] * ((k == m) - fitted[rows, m])
+                hessian[k, :, m] += _dense(Z.T @ (Z * curvature[:, None]))
+                hessian[m, :, k] = hessian[k, :, m]
+        flat = hessian.reshape(n_outputs * width, -1)
+        flat[np.diag_indices_from(flat)] += alpha * np.tile(self.ridge, n_outputs)
+        scale = np.where(flat.diagonal() > 0, flat.diagonal(), np.inf) ** -0.5
+        scale = np.outer(scale, scale)
+        # Softmax intercepts, and unpenalised dependent columns, make it singular.
+        return (np.linalg.pinv(flat * scale, 1e-13, hermitian=True) * scale).reshape(hessian.shape)
+
+    def _blocks(self, n_outputs: int) -> Iterator[tuple[slice, Any]]:
+        from scipy import sparse
+
+        step = max(BLOCK_ELEMENTS // max(len(self.ridge), n_outputs**2), 256)
+        for first in range(0, len(self.weights), step):
+            X = self.X[first : first + step]
+            ones = np.full((X.shape[0], 1), float(self.has_intercept))
+            if isinstance(X, np.ndarray):
+                yield slice(first, first + step), np.hstack([ones, X - self.center])
+            else:
+                yield slice(first, first + step), sparse.csr_array(sparse.hstack([ones, X]))
+
+
+def _row_space(X: Any, center: Any, ridge: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """n columns, with a ridge of 1, that give the same predictions as all the penalised ones."""
+    from scipy import sparse
+
+    is_free = ridge == 0
+    X = X - center if isinstance(X, np.ndarray) else sparse.csr_array(X)
+    scaled = X * np.where(is_free, np.inf, ridge) ** -0.5
+    values, vectors = np.linalg.eigh(_dense(scaled @ scaled.T))
+    columns = np.hstack([vectors * np.sqrt(values.clip(0)), _dense(X[:, is_free])])
+    return columns, np.append(np.ones(len(values)), ridge[is_free])
+
+
+def _dense(matrix: Any) -> np.ndarray:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()

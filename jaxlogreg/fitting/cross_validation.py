@@ -1,0 +1,141 @@
+"""Choosing the penalty by cross-validation."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from jaxlogreg.engine.leave_one_out import LeaveOneOut
+from jaxlogreg.engine.paths import solve_path
+from jaxlogreg.engine.problem import Problem
+from jaxlogreg.engine.scores import CrossValidation
+from jaxlogreg.fitting import reporting
+from jaxlogreg.fitting.folds import FoldPaths
+from jaxlogreg.fitting.path import choose_alphas, path_settings
+from jaxlogreg.fitting.scoring import (
+    SCORINGS,
+    choose,
+    held_out_scores,
+    mean_and_error,
+    predictors,
+    row_scores,
+)
+from jaxlogreg.fitting.single import fit_dataset
+from jaxlogreg.inputs.dataset import Dataset, read_data
+from jaxlogreg.inputs.folds import read_folds
+from jaxlogreg.inputs.settings import Settings
+from jaxlogreg.model import Model
+
+
+def fit_cv(
+    X: Any,
+    y: Any,
+    *,
+    alphas: Any = 100,
+    l1_ratio: float = 1.0,
+    cv: Any = 5,
+    scoring: str = "log_loss",
+    one_standard_error: bool = False,
+    groups: Any = None,
+    seed: int = 0,
+    min_ratio: float | None = None,
+    weights: Any = None,
+    offset: Any = None,
+    trials: Any = None,
+    **options: Any,
+) -> Model:
+    """The model at the alpha that predicts held-out rows best. Its `cv` holds the scores.
+
+    `X` and `y` may also be a formula and a data frame. The other options are those of `fit_path`.
+
+    Args:
+        cv: A number of stratified folds, a scikit-learn splitter, (train, test) pairs of row
+            indices, or "alo" for approximate leave-one-out, which needs `l1_ratio=0`.
+        scoring: "log_loss", "auc" or "accuracy".
+        one_standard_error: Take the largest alpha within a standard error of the best score.
+        groups: A label for each row, or a column's name. A group's rows stay in one fold.
+        seed: Decides which rows go to which fold, where `cv` is a number.
+    """
+    if scoring not in SCORINGS:
+        raise ValueError(
+            f"scoring must be one of {', '.join(map(repr, SCORINGS))}, not {scoring!r}"
+        )
+    if isinstance(groups, str):
+        if not isinstance(X, str) or groups not in getattr(y, "column_names", y.columns):
+            raise ValueError(f"groups names {groups!r}, which is no column of a formula's data")
+        groups = y[groups]
+    data, settings = read_data(X, y, path_settings(l1_ratio, options), weights, offset, trials)
+    problem = data.problem(replace(settings, alpha=1.0))
+    if isinstance(cv, str) and cv == "alo":
+        _check_leave_one_out(problem, scoring, groups)
+        alphas = choose_alphas(data, problem, alphas, min_ratio)
+        found = _leave_one_out(data, problem, settings, alphas, scoring)
+    else:
+        folds = read_folds(cv, data, groups, seed)
+        alphas = choose_alphas(data, problem, alphas, min_ratio)
+        found = _over_folds(FoldPaths(data, problem, settings, folds, alphas, True), scoring)
+    alpha = found.one_standard_error_alpha if one_standard_error else found.best_alpha
+    return replace(fit_dataset(data, replace(settings, alpha=alpha)), cv=found)
+
+
+def _row_weights(problem: Problem) -> np.ndarray:
+    return np.ones(problem.n_rows) if problem.weights is None else problem.weights[0]
+
+
+def _over_folds(paths: FoldPaths, scoring: str) -> CrossValidation:
+    data, alphas, all_weights = paths.data, paths.alphas, _row_weights(paths.problem)
+    scores, sizes = np.full((len(paths.folds), len(alphas)), np.nan), np.zeros(len(paths.folds))
+    for index, result in paths.solve():
+        rows, present = paths.folds[index].test, paths.present[index]
+        if present.sum() < 2:
+            continue
+        weights = all_weights[rows]
+        if not present.all():  # a class that the fold never saw says nothing about alpha
+            weights = weights * present[data.labels.y[rows]]
+        theta = result.theta.reshape(len(alphas), -1, result.theta.shape[-1])
+        multiclass = paths.settings.multiclass
+        scores[index] = held_out_scores(data, rows, weights, theta, scoring, multiclass)
+        sizes[index] = weights.sum()
+    scored = ~np.isnan(scores).all(1)
+    if not scored.any():
+        raise ValueError(
+            "No fold can be scored. Each needs two classes to train on, and rows to hold out"
+            + (", of two classes for AUC. Use fewer folds." if scoring == "auc" else ".")
+        )
+    mean, error = mean_and_error(scores[scored], sizes[scored], scored.sum())
+    return choose(alphas, scores, mean, error, scoring)
+
+
+def _check_leave_one_out(problem: Problem, scoring: str, groups: Any) -> None:
+    if not problem.is_smooth:
+        raise ValueError("cv='alo' needs an L2 penalty and no bounds: pass l1_ratio=0")
+    if groups is not None:
+        raise ValueError("cv='alo' leaves out single rows, so groups does not apply")
+    if scoring == "auc":
+        raise ValueError("AUC is biased when each row is ranked by a model of its own: use folds")
+
+
+def _leave_one_out(
+    data: Dataset, problem: Problem, settings: Settings, alphas: np.ndarray, scoring: str
+) -> CrossValidation:
+    weights, y = _row_weights(problem), data.labels.y
+    removed, count = weights, float(np.count_nonzero(weights))
+    if data.weights is not None and data.weight_kind(settings) == "frequency":
+        # One copy leaves at a time, as it would if the rows were repeated.
+        removed = weights / np.maximum(data.weights, 1)
+        count = data.weights[weights > 0].sum()
+    leave_one_out = LeaveOneOut(problem, removed)
+    result = solve_path(problem, settings, alphas)
+    reporting.raise_for_bad_data(result.status, data)
+    reporting.warn_about_batch(result.status.reshape(len(alphas), -1).max(1))
+    thetas = result.theta.reshape(len(alphas), 1, -1, result.theta.shape[-1])
+    targets = y[:, None] if thetas.shape[2] == 1 else y[:, None] == np.arange(thetas.shape[2])
+    summaries = []
+    for alpha, theta in zip(alphas, thetas, strict=True):
+        eta = predictors(data.X, theta, data.offset)
+        for own in np.split(np.arange(eta.shape[2]), problem.n_models):
+            eta[:, 0, own] = leave_one_out.predictors(eta[:, 0, own], targets[:, own], alpha)
+        scores = row_scores(eta, y, scoring, settings.multiclass)
+        summaries.append(mean_and_error(scores, weights, count))
+    mean, error = np.hstack(summaries)
+    return choose(alphas, mean[None], mean, error, scoring)

@@ -1,0 +1,129 @@
+"""Fitting every fold at every penalty. A fold is row weights over the one X."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from jaxlogreg.engine.absent import present_classes, solve_present
+from jaxlogreg.engine.batches import Batch, solve_batch
+from jaxlogreg.engine.optimise import is_compiled
+from jaxlogreg.engine.paths import solve_path
+from jaxlogreg.engine.problem import Problem
+from jaxlogreg.engine.result import Result
+from jaxlogreg.engine.threads import in_threads, n_cores
+from jaxlogreg.exceptions import ConvergenceWarning
+from jaxlogreg.fitting import reporting
+from jaxlogreg.inputs.dataset import Dataset
+from jaxlogreg.inputs.folds import Fold
+from jaxlogreg.inputs.penalty import column_deviations
+from jaxlogreg.inputs.settings import Settings
+from jaxlogreg.solvers.status import Status
+
+BATCH_PARAMETERS = 2**24
+"""Folds share a batch until their coefficients are this many numbers."""
+
+
+@dataclass(frozen=True)
+class FoldPaths:
+    """`problem` is that of all of `data`, with alpha 1.
+
+    With `scales_alpha`, a fold's penalty is in proportion to its weight, as in glmnet.
+    """
+
+    data: Dataset
+    problem: Problem
+    settings: Settings
+    folds: list[Fold]
+    alphas: np.ndarray
+    scales_alpha: bool
+
+    @cached_property
+    def present(self) -> np.ndarray:
+        """(folds, classes): what each fold trains on. Of two classes, the event is the second."""
+        present = np.array([present_classes(self._weighted(fold)) for fold in self.folds])
+        if not (has_rows := present.any(1)).all():
+            raise ValueError(f"Fold {has_rows.argmin()} of cv has no rows with weight to train on")
+        return present
+
+    def solve(self, category: type[Warning] = ConvergenceWarning) -> Iterator[tuple[int, Result]]:
+        """Each fold's index and its result, in no fixed order. Trouble warns as `category`."""
+        self._warn_about_classes()
+        statuses = []
+        for index, result in self._results():
+            reporting.raise_for_bad_data(result.status, self.data)
+            statuses.append(result.status.reshape(len(self.alphas), -1))
+            yield index, result
+        failed = (np.array(statuses) != Status.CONVERGED).any(2)
+        if failed.any():
+            alphas = reporting.listing([f"{alpha:.3g}" for alpha in self.alphas[failed.any(0)]], 3)
+            reporting.warn(
+                f"{failed.sum():,} of the folds' {failed.size:,} fits did not converge, so the "
+                f"scores at alpha {alphas} are not reliable. Raise max_iter, or those alphas.",
+                category,
+            )
+
+    def _results(self) -> Iterator[tuple[int, Result]]:
+        is_batched = self.present.all(1) & self.problem.is_smooth
+        batched, others = np.flatnonzero(is_batched), np.flatnonzero(~is_batched)
+        per_fold = len(self.alphas) * self.problem.n_models
+        step = max(BATCH_PARAMETERS // (per_fold * self.problem.shape.n_parameters), 1)
+        for first in range(0, len(batched), step):
+            indices = batched[first : first + step]
+            result = solve_batch(self._batch(indices), self.settings)
+            for place, index in enumerate(indices):
+                yield index, result[place * per_fold : (place + 1) * per_fold]
+        # A large path uses every core itself.
+        step = 4 * n_cores() if is_compiled(self.problem) else 1
+        for first in range(0, len(others), step):
+            yield from in_threads(self._follow, others[first : first + step].tolist())
+
+    def _weighted(self, fold: Fold) -> Problem:
+        counts, weights = fold.counts(self.problem.n_rows)[None], self.problem.weights
+        return replace(self.problem, weights=counts if weights is None else counts * weights)
+
+    def _penalty(self, fold: Fold) -> tuple[float, np.ndarray | None]:
+        """What multiplies the fold's alphas, and the units that it standardises to."""
+        own, weights = self._weighted(fold), self.problem.weights
+        share = np.sum(own.weights) / (own.n_rows if weights is None else weights.sum())  # type: ignore[arg-type]
+        unit = column_deviations(own) if self.settings.standardize else None
+        return share if self.scales_alpha else 1.0, unit
+
+    def _follow(self, index: int) -> tuple[int, Result]:
+        share, unit = self._penalty(self.folds[index])
+        return index, solve_present(
+            replace(self._weighted(self.folds[index]), unit=unit),
+            lambda problem: solve_path(problem, self.settings, share * self.alphas),
+            len(self.alphas),
+        )
+
+    def _batch(self, indices: np.ndarray) -> Batch:
+        folds = [self.folds[index] for index in indices]
+        shares, units = zip(*map(self._penalty, folds), strict=True)
+        grid = (len(folds), len(self.alphas), self.problem.n_models)
+
+        def group(members: np.ndarray) -> Problem:
+            fold, alpha, model = np.unravel_index(members, grid)
+            used, place = np.unique(fold, return_inverse=True)
+            weights = np.concatenate([self._weighted(folds[own]).weights for own in used])  # type: ignore[misc]
+            return replace(
+                self.problem.models(model),
+                alpha=(np.take(shares, fold) * self.alphas[alpha])[:, None],
+                weights=weights[place],
+                unit=None if units[0] is None else np.stack([units[own][0] for own in fold]),
+            )
+
+        return Batch(np.broadcast_to(self.problem.n_rows, np.prod(grid)), group)
+
+    def _warn_about_classes(self) -> None:
+        lacking = ~self.present & present_classes(self.problem)
+        if lacking.any():
+            labels = self.data.labels
+            classes = labels.classes[::-1] if labels.event == 0 else labels.classes
+            names = reporting.listing(list(map(repr, classes[lacking.any(0)].tolist())))
+            reporting.warn(
+                f"{lacking.any(1).sum()} of {len(self.folds)} folds have no row of class {names} "
+                "to train on, so they cannot predict it. Merge rare classes, or change cv.",
+                UserWarning,
+            )

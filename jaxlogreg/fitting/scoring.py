@@ -1,0 +1,101 @@
+"""Scoring many models on held-out rows, and choosing among them.
+
+Linear predictors are (rows, models, outputs). `y` is as in `Problem`.
+"""
+
+import numpy as np
+
+from jaxlogreg import prediction
+from jaxlogreg.engine.scores import CrossValidation
+from jaxlogreg.inputs.dataset import Dataset
+from jaxlogreg.inputs.schema import Schema
+
+SCORINGS = ("log_loss", "auc", "accuracy")
+PREDICTION_ELEMENTS = 2**22
+
+
+def predictors(X: np.ndarray, theta: np.ndarray, offset: np.ndarray | None) -> np.ndarray:
+    """`theta` is (models, outputs, 1 + d)."""
+    columns = theta.reshape(-1, theta.shape[-1]).T
+    eta = prediction.linear_predictors(Schema(X.shape[1]), columns, X, None, theta.shape[1])
+    eta = eta.reshape(len(eta), *theta.shape[:2])
+    return eta if offset is None else eta + offset.reshape(len(eta), 1, -1)
+
+
+def held_out_scores(
+    data: Dataset,
+    rows: np.ndarray,
+    weights: np.ndarray,
+    theta: np.ndarray,
+    scoring: str,
+    multiclass: str,
+) -> np.ndarray:
+    """Each model's score on `rows`, which have these `weights`. NaN where there is none."""
+    if not weights.any():
+        return np.full(len(theta), np.nan)
+    X, y = data.X[rows], data.labels.y[rows]
+    offset = None if data.offset is None else data.offset[rows]
+    step = max(PREDICTION_ELEMENTS // (len(rows) * theta.shape[1]), 1)
+    scores = []
+    for first in range(0, len(theta), step):
+        eta = predictors(X, theta[first : first + step], offset)
+        if scoring == "auc":
+            scores.append(_mean_auc(eta, y, weights, multiclass))
+        else:
+            scores.append(weights @ row_scores(eta, y, scoring, multiclass) / weights.sum())
+    return np.concatenate(scores)
+
+
+def row_scores(eta: np.ndarray, y: np.ndarray, scoring: str, multiclass: str) -> np.ndarray:
+    """The log loss or the accuracy: (rows, models)."""
+    if eta.shape[2] > 1:
+        if scoring == "accuracy":
+            return (eta.argmax(2) == y[:, None]).astype(np.float64)
+        return -prediction.log_probabilities(eta, None, multiclass)[np.arange(len(y)), :, y]
+    eta, share = eta[..., 0], y.astype(np.float64)[:, None]
+    if scoring == "accuracy":
+        return np.where(eta >= 0, share, 1 - share)
+    return ((eta > 0) - share) * eta - prediction.log_sigmoid(abs(eta))
+
+
+def _mean_auc(eta: np.ndarray, y: np.ndarray, weights: np.ndarray, multiclass: str) -> np.ndarray:
+    """Beyond two classes, the mean over the classes at hand of each against the rest."""
+    if eta.shape[2] == 1:
+        return _auc(eta[..., 0], weights * y, weights * (1.0 - y))
+    logs = prediction.log_probabilities(eta, None, multiclass)
+    classes = np.unique(y[weights > 0])
+    return np.mean([_auc(logs[..., k], weights * (y == k), weights * (y != k)) for k in classes], 0)
+
+
+def _auc(scores: np.ndarray, events: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The chance that an event outranks another row, with ties as half."""
+    areas = np.full(scores.shape[1], np.nan)
+    if events.any() and others.any():
+        for index, own in enumerate(scores.T):
+            rank = np.unique(own, return_inverse=True)[1]
+            tied = np.bincount(rank, others)
+            areas[index] = np.bincount(rank, events) @ (tied.cumsum() - tied / 2)
+        areas /= events.sum() * others.sum()
+    return areas
+
+
+def mean_and_error(
+    scores: np.ndarray, weights: np.ndarray, count: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Over the first axis, which stands for `count` independent scores."""
+    mean = weights @ scores / weights.sum()
+    variance = weights @ (scores - mean) ** 2 / weights.sum()
+    return mean, np.sqrt(variance / (count - 1 if count > 1 else np.nan))
+
+
+def choose(
+    alphas: np.ndarray, scores: np.ndarray, mean: np.ndarray, error: np.ndarray, scoring: str
+) -> CrossValidation:
+    loss = mean if scoring == "log_loss" else -mean
+    # Rounding must not break a tie, which goes to the simpler model.
+    lowest = np.nanmin(loss) + 1e-12 * abs(np.nanmin(loss))
+    best = np.where(loss <= lowest, alphas, -1).argmax()
+    cautious = alphas[loss <= lowest + np.nan_to_num(error[best])].max()
+    return CrossValidation(
+        alphas, scores, mean, error, scoring, float(alphas[best]), float(cautious)
+    )
