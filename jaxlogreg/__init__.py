@@ -5,6 +5,7 @@ from jaxlogreg.analytic import check_gradient
 from jaxlogreg.comparison import lr_test
 from jaxlogreg.exceptions import ConvergenceWarning, SeparationWarning
 from jaxlogreg.fitting.bootstrap import Bootstrap, bootstrap
+from jaxlogreg.fitting.cross_validation import fit_cv
 from jaxlogreg.fitting.groups import fit_groups
 from jaxlogreg.fitting.many import fit_many
 from jaxlogreg.fitting.path import fit_path
@@ -43,6 +44,7 @@ __all__ = [
     "cost",
     "decide",
     "fit",
+    "fit_cv",
     "fit_formula",
     "fit_groups",
     "fit_many",
