@@ -168,6 +168,11 @@ class Problem:
             last_column=pick(self.last_column),
         )
 
+    def without_penalised_columns(self) -> tuple["Problem", np.ndarray]:
+        """A single model on its other columns, and the places of its parameters in this one."""
+        index = np.flatnonzero((self.ridge + self.lasso == 0)[0, 1 : 1 + self.n_columns])
+        return self.columns(index, len(index)), np.append(0, 1 + index)
+
     def columns(self, index: np.ndarray, width: int) -> "Problem":
         """The columns in `index` of a shared X, then empty fixed ones up to `width`."""
         n_empty = width - len(index)

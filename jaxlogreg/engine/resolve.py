@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxlogreg.engine import aliasing
 from jaxlogreg.engine.drivers import objective_over_rows
-from jaxlogreg.engine.optimise import choose_method, optimise
+from jaxlogreg.engine.optimise import choose_method, is_compiled, optimise
 from jaxlogreg.engine.problem import Options, Problem
 from jaxlogreg.engine.result import Result
 from jaxlogreg.engine.separation import Cells, Opening
@@ -77,18 +77,39 @@ def _settle_one(
     problem: Problem, options: Options, result: Result, start: np.ndarray | None
 ) -> Result:
     aliased = np.zeros_like(result.aliased)
-    if result.status[0] == Status.ILL_CONDITIONED:
-        objective, _ = objective_over_rows(problem)
-        gram = aliasing.weighted_gram(objective)
-        aliased[0] = aliasing.dependent_columns(gram, problem.unrestrained)
+    is_singular = result.status[0] == Status.ILL_CONDITIONED
+    if is_singular or not problem.is_smooth:
+        aliased[0] = _dependent_columns(problem)
+    if is_singular or aliased.any():
         problem = replace(problem, free=problem.free & ~aliased)
-        start = None if start is None else start * np.tile(~aliased, problem.loss.n_outputs)
+        # A start far along a separating direction would hide that direction in rounding.
+        if start is not None and _is_steered(options):
+            start = start * np.tile(~aliased, problem.loss.n_outputs)
+        else:
+            start = None
         result = attempt(problem, options, start, check_rank=False)
     if len(result.unsettled()) and problem.firth is not True:
         result = _with_verdict(problem, options, result)
         if problem.firth and result.status[0] == Status.SEPARATED:
             result = _attempt_firth(replace(problem, firth=True), options, None, False)
     return replace(result, aliased=aliased)
+
+
+def _is_steered(options: Options) -> bool:
+    """Whether the user asked for particular steps, and not just for the optimum."""
+    return options.max_iter is not None or options.learning_rate is not None
+
+
+def _dependent_columns(problem: Problem) -> np.ndarray:
+    """(1 + d,). A penalty or a bound makes a column count, even if others span it."""
+    is_bare = problem.unrestrained
+    if problem.lower is not None and problem.upper is not None:
+        is_bare[1:] &= np.isinf(problem.lower[0]) & np.isinf(problem.upper[0])
+    narrow, places = problem.without_penalised_columns()
+    gram = aliasing.weighted_gram(objective_over_rows(narrow)[0])
+    dependent = np.zeros_like(is_bare)
+    dependent[places] = aliasing.dependent_columns(gram, is_bare[places])
+    return dependent
 
 
 def _with_verdict(problem: Problem, options: Options, result: Result) -> Result:
@@ -117,7 +138,7 @@ def _with_verdict(problem: Problem, options: Options, result: Result) -> Result:
         margins = data.margins(rest.theta[0])
         if rest.status[0] == Status.CONVERGED:
             # Far outliers on the right side add exactly nothing to the fit of the others.
-            is_whole = not len(opening.held) and problem.is_smooth and is_suspected
+            is_whole = not len(opening.held) and problem.is_smooth and not _is_steered(options)
             if is_whole and suspects.any() and (margins[suspects] > UNDERFLOW_MARGIN).all():
                 return _continued(result, rest)
             break
@@ -139,7 +160,7 @@ def _with_verdict(problem: Problem, options: Options, result: Result) -> Result:
 def _refit(problem: Problem, options: Options, start: np.ndarray | None, **checks: bool) -> Result:
     """A fit to full accuracy, whatever solver and limits the user chose."""
     # Newton's method takes no sample of the rows, which could miss the few that matter here.
-    is_large = problem.n_rows > MANY_ROWS and not problem.alpha.any()
+    is_large = not is_compiled(problem) and not problem.alpha.any()
     own = Options(
         "newton" if is_large else "auto", None, None, None, options.keep_iterates, options.device
     )

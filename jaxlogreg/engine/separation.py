@@ -224,13 +224,10 @@ def _open_side(problem: Problem) -> np.ndarray:
 def _open_directions(data: Cells, suspects: np.ndarray) -> tuple[np.ndarray, ...]:
     """The null space of the other cells: its pivots, a basis for centred columns, the centre."""
     problem = data.problem
-    columns = np.flatnonzero(problem.unrestrained[1:])
-    if not problem.alpha.any():
-        columns = np.arange(problem.n_columns)  # spares a copy of X
-    places, n_contrasts = np.append(0, 1 + columns), len(suspects) - 1
+    (plain, places), n_contrasts = problem.without_penalised_columns(), len(suspects) - 1
     # Weights and offsets do not change which directions are open.
-    plain = replace(problem, weights=1.0 * data.is_used[None], offset=None)
-    rest = Cells(plain.columns(columns, len(columns))).without(suspects)
+    plain = replace(plain, weights=1.0 * data.is_used[None], offset=None)
+    rest = Cells(plain).without(suspects)
     assert rest.weights is not None
     has_rows = rest.weights.any()
     objective, _ = objective_over_rows(rest if has_rows else replace(rest, weights=plain.weights))
@@ -246,5 +243,5 @@ def _open_directions(data: Cells, suspects: np.ndarray) -> tuple[np.ndarray, ...
     width = 1 + problem.n_columns
     index = (width * np.arange(n_contrasts)[:, None] + places).ravel()
     basis, center = np.zeros((n_contrasts * width, narrow.shape[1])), np.zeros(width - 1)
-    basis[index], center[columns] = narrow, objective.center[0]
+    basis[index], center[places[1:] - 1] = narrow, objective.center[0]
     return index[is_held], basis, center
