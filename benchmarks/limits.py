@@ -4,7 +4,7 @@ import argparse
 import multiprocessing
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -14,15 +14,22 @@ import jax
 import numpy as np
 
 import jaxlogreg as jlr
-from benchmarks import data, report
+from benchmarks import data, large, report
 from benchmarks.ours import JOBS
 from benchmarks.problem import Problem
 from benchmarks.runner import Runner
 from benchmarks.worker import timed, warm_time
+from jaxlogreg.tabular.files import read_chunks
+
+LARGE = {"parquet": large.parquet, "square-sparse": large.square_sparse}
+
+
+def data_folder(name: str, scale: float) -> Path:
+    return Runner(scale=scale).prepare(name, LARGE.get(name)) / "data"
 
 
 def load(name: str, scale: float) -> Problem:
-    return Problem.load(Runner(scale=scale).prepare(name) / "data")
+    return Problem.load(data_folder(name, scale))
 
 
 def resident_bytes(field: str) -> int:
@@ -42,6 +49,39 @@ def added_bytes(call: Callable[[], Any]) -> int:
 def memory_over_input(name: str, scale: float) -> float:
     problem = load(name, scale)
     return added_bytes(JOBS[problem.job](problem).call) / problem.X.nbytes
+
+
+def sparse_memory_over_input(name: str, scale: float) -> float:
+    """Counting the input itself."""
+    problem = load(name, scale)
+    size = problem.X.data.nbytes + problem.X.indices.nbytes + problem.X.indptr.nbytes
+    return 1 + added_bytes(JOBS[problem.job](problem).call) / size
+
+
+def streamed_passes(name: str, scale: float, n_files: int = 10) -> int:
+    """Fit the first files, with standard errors."""
+    files, n_passes = sorted(data_folder(name, scale).glob("*.parquet"))[:n_files], 0
+
+    def chunks() -> Iterator[tuple[Any, Any]]:
+        nonlocal n_passes
+        n_passes += 1
+        return ((frame.drop("y"), frame["y"]) for frame in read_chunks(files))
+
+    if not np.isfinite(jlr.fit_stream(chunks).table()["std_error"]).all():
+        raise RuntimeError("the streamed fit has no standard errors")
+    return n_passes
+
+
+def streamed_peak_gigabytes(name: str, scale: float) -> float:
+    """Of the whole process."""
+    streamed_passes(name, scale)
+    return resident_bytes("VmHWM") / 1e9
+
+
+def streamed_tenfold_time(name: str, scale: float) -> float:
+    tenth, whole = (partial(streamed_passes, name, scale, n_files) for n_files in (1, 10))
+    tenth()
+    return timed(whole)[0] / timed(tenth)[0]
 
 
 def gigabytes_added(name: str, scale: float) -> float:
@@ -116,6 +156,10 @@ LIMITS: list[tuple[str, Callable[[str, float], float], str, int, float]] = [
     ("Added memory for 100,000 models, GB", gigabytes_added, "many", 10, 1),
     ("Time of 100,000 models over 10,000", tenfold_time, "many", 10, 11),
     ("Added memory for a formula fit and table, GB", gigabytes_added, "flights-glum", 1, 1),
+    ("Sparse fit: memory over the input's size", sparse_memory_over_input, "square-sparse", 1, 4),
+    ("Stream: peak memory, GB", streamed_peak_gigabytes, "parquet", 1, 1.5),
+    ("Stream: passes", streamed_passes, "parquet", 1, 6),
+    ("Stream: time over that of a tenth of the rows", streamed_tenfold_time, "parquet", 1, 11),
 ]
 
 
@@ -132,7 +176,7 @@ def main() -> int:
             continue
         try:
             if name:  # made here, so that no freed memory lies about in the measuring process
-                Runner(scale=size * options.scale).prepare(name)
+                data_folder(name, size * options.scale)
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
                 value = process.submit(measure, name, size * options.scale).result()
             found = f"{value:.3g}" + (" (missed)" if value > limit else "")

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from benchmarks import gpu
 from benchmarks.problem import FLIGHT_FORMULA, Answer, Problem, Run, stack_theta
 
 
@@ -231,6 +232,11 @@ PEERS = {
         f"cv-{solver}": Peer(f"scikit-learn `{solver}`", partial(scikit_learn_cv, solver), 3)
         for solver in ("lbfgs", "newton-cholesky")
     },
+    **{
+        f"gpu-{solver}": Peer(f"scikit-learn `{solver}`", partial(gpu.scikit_learn, solver), 3)
+        for solver in ("lbfgs", "newton-cg")
+    },
+    "torch": Peer("PyTorch L-BFGS", gpu.torch_lbfgs, 3),
     "newton-cd": Peer("scikit-learn `newton-cd`", scikit_learn_path, 3),
     "onedal": Peer("oneDAL", one_by_one(onedal), 3, apart=True),
     "glum": Peer("glum", one_by_one(glum)),

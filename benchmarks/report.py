@@ -51,6 +51,9 @@ def table_row(row: dict[str, Any]) -> str:
     if ours.get("fault") == "" and peer.get("fault") == "":
         speedup = peer["seconds"] / ours["seconds"]
         ratio = f"{speedup:.1f}×" + (" (missed)" if target and speedup < target else "")
+    goal = f"{target}×" if target else ""
+    if most := row.get("most_seconds"):
+        goal = duration(most) + " (missed)" * (ours.get("seconds", 0) > most)
     return line(
         [
             f"`{row['workload']}`",
@@ -60,7 +63,7 @@ def table_row(row: dict[str, Any]) -> str:
             describe(peer) if peer else "",
             duration(peer.get("seconds")),
             ratio,
-            f"{target}×" if target else "",
+            goal,
         ]
     )
 

@@ -2,19 +2,25 @@
 
 import contextlib
 import hashlib
+import inspect
 import json
 import math
 import os
+import re
 import signal
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from benchmarks import gpu
 from benchmarks.data import NoPublicData
 from benchmarks.peers import PEERS
+from benchmarks.problem import Problem
 from benchmarks.worker import LONG_CALL, Finding
 from benchmarks.workloads import WORKLOADS
 
@@ -22,6 +28,18 @@ PACKAGE = Path(__file__).parent
 DEFAULT_CACHE = Path(tempfile.gettempdir(), f"jaxlogreg-benchmarks-{os.getuid()}")
 TOO_SLOW = "abandoned, over twice the best time"
 INACCURATE = "never accurate enough"
+
+
+def recipe(make: Any, seen: frozenset[str] = frozenset()) -> str:
+    """The source of a function that makes data, of those that it names, and its arguments."""
+    if isinstance(make, partial):
+        return recipe(make.func) + repr((make.args, make.keywords))
+    source, module = inspect.getsource(make), vars(inspect.getmodule(make))
+    seen |= {make.__name__}
+    named = (module.get(name) for name in sorted(set(re.findall(r"(\w+)\(", source)) - seen))
+    ours = (own for own in named if getattr(own, "__module__", "").startswith("benchmarks."))
+    # A new field of `Problem` leaves the data as it is.
+    return source + "".join(recipe(own, seen) for own in ours if own is not Problem)
 
 
 @dataclass
@@ -33,7 +51,11 @@ class Runner:
     retune: bool = False
 
     def run(self, name: str) -> dict[str, Any]:
-        row: dict[str, Any] = {"workload": name, "target": WORKLOADS[name].target}
+        workload = WORKLOADS[name]
+        row: dict[str, Any] = {"workload": name, "target": workload.target}
+        row["most_seconds"] = workload.most_seconds
+        if workload.needs_card and not gpu.has_card():
+            return row | {"skipped": "JAX finds no GPU"}
         try:
             folder = self.prepare(name)
         except NoPublicData as reason:
@@ -45,13 +67,16 @@ class Runner:
             row["peers"], row["fastest"] = self.race(name, folder)
         return row
 
-    def prepare(self, name: str) -> Path:
-        """The workload's cache folder, with its data in it."""
-        recipe = (PACKAGE / "data.py").read_bytes() + (PACKAGE / "workloads.py").read_bytes()
-        version = hashlib.sha256(recipe).hexdigest()[:8]
-        folder = self.cache.resolve() / version / f"{name}@{self.scale:g}"
+    def folder(self, name: str, make: Callable[[float], Any]) -> Path:
+        version = hashlib.sha256(recipe(make).encode()).hexdigest()[:8]
+        return self.cache.resolve() / f"{name}@{self.scale:g}-{version}"
+
+    def prepare(self, name: str, make: Callable[[float], Any] | None = None) -> Path:
+        """The cache folder of a workload, or of what `make` gives, with the data in it."""
+        make = make or WORKLOADS[name].make
+        folder = self.folder(name, make)
         if not (folder / "data").exists():
-            problem = WORKLOADS[name].make(self.scale)
+            problem = make(self.scale)
             folder.mkdir(parents=True, exist_ok=True)
             staging = Path(tempfile.mkdtemp(dir=folder))
             problem.save(staging)
@@ -98,8 +123,14 @@ class Runner:
         with tempfile.NamedTemporaryFile("r") as output:
             request |= {"contender": contender, "folder": str(folder), "output": output.name}
             command = [python, "-m", "benchmarks.worker", json.dumps(request)]
+            # scikit-learn takes a GPU's arrays only if SciPy starts with this.
+            array_api = {"SCIPY_ARRAY_API": "1"} if contender.startswith("gpu-") else {}
             worker = subprocess.Popen(
-                command, cwd=PACKAGE.parent, stdout=sys.stderr, start_new_session=True
+                command,
+                cwd=PACKAGE.parent,
+                env=os.environ | array_api,
+                stdout=sys.stderr,
+                start_new_session=True,
             )
             try:
                 code = worker.wait()

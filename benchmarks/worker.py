@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from benchmarks import gpu
 from benchmarks.accuracy import Verdict, judge
 from benchmarks.peers import LOOPED_JOBS, PEERS, Peer, Settings
 from benchmarks.problem import Answer, Problem, Run
@@ -50,7 +51,7 @@ def warm_time(call: Callable[[], Any], least: int = 3, seconds: float = 1.0) -> 
 def time_ours(problem: Problem, check: Check) -> Finding:
     from benchmarks.ours import JOBS
 
-    run = JOBS[problem.job](problem)
+    run = gpu.ours(problem) if problem.on_card else JOBS[problem.job](problem)
     first, _ = timed(run.call)
     seconds = warm_time(run.call, least=3 if first > 3 else 5)
     # Checked last, so that the check's BLAS threads are not still spinning during the timing.
@@ -91,7 +92,9 @@ def search(
 ) -> Iterator[Finding]:
     """The loosest accurate tolerance, under each way of using the two cores."""
     layouts = [(2, 1), (1, 1)]
-    if problem.job in (*LOOPED_JOBS, "cv"):
+    if problem.on_card:
+        layouts = [(2, 1)]
+    elif problem.job in (*LOOPED_JOBS, "cv"):
         layouts = [(1, 2), (2, 1)]  # forking comes first: it is unsafe once OpenMP has run
     elif peer.times_itself:
         layouts = [(1, 1)]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from benchmarks import data
+from benchmarks import data, gpu
 from benchmarks.problem import Problem
 
 
@@ -14,6 +14,8 @@ class Workload:
     target: float | None  # the fastest peer's time over ours
     peers: str  # keys of `peers.PEERS`, the expected fastest first
     stride: int = 1  # peers that loop fit one model in this many, and their time is scaled up
+    needs_card: bool = False
+    most_seconds: float | None = None  # a target for our own time, where there is no peer
 
 
 DENSE = {
@@ -51,14 +53,16 @@ WORKLOADS = {
     "tall-table": Workload(partial(data.dense, 1_000_000, 50, 0.8, job="table"), 5, "statsmodels"),
     "firth": Workload(partial(data.dense, 20_000, 30, 0.8, job="firth"), 3, "firthmodels"),
     "cv": Workload(data.cross_validation, 5, "cv-newton-cholesky cv-lbfgs"),
+    "gpu-tall": Workload(gpu.tall, 3, "torch gpu-lbfgs gpu-newton-cg", needs_card=True),
+    "gpu-many": Workload(gpu.many, None, "", needs_card=True, most_seconds=1),
+    "gpu-ovr": Workload(gpu.one_vs_all, 3, "torch", needs_card=True),
 }
 
-# Variants show that the speed does not rest on convenient data. They have no target of their own.
+# Variants show that the speed does not rest on convenient data. They keep their target.
 WORKLOADS |= {
     f"{name}:{variant}": replace(
         WORKLOADS[name],
         make=partial(data.dense, *shape, variant=variant),
-        target=None,
         peers=" ".join(peers.split()[:3]),
     )
     for name, (shape, _, peers) in DENSE.items()

@@ -24,8 +24,7 @@ DIVERGING_GROWTH = 4
 def aliased_columns(problem: Problem) -> np.ndarray:
     """(1, 1 + d): the unpenalised columns that depend on earlier ones."""
     objective, _ = objective_over_rows(problem)
-    unpenalised = problem.free[0] & (problem.ridge + problem.lasso == 0)[0, : 1 + problem.n_columns]
-    return aliasing.dependent_columns(aliasing.weighted_gram(objective), unpenalised)[None]
+    return aliasing.dependent_columns(aliasing.weighted_gram(objective), problem.unrestrained)[None]
 
 
 def solve_detached(
@@ -49,7 +48,7 @@ def solve_detached(
 def _diverging(problem: Problem, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`Result.divergence` and `held`, from the variances that go on growing with further steps."""
     n_outputs, width = theta.shape
-    is_open = np.tile(problem.free[0], n_outputs) & (problem.ridge + problem.lasso == 0)[0]
+    is_open = np.tile(problem.unrestrained, n_outputs)
     is_open[:width] &= n_outputs == 1
     unknown = np.where(is_open, np.nan, 0), is_open
     if theta.size > MAX_DENSE_PARAMETERS or not problem.is_smooth:

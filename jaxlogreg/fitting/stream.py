@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxlogreg.engine import layout
-from jaxlogreg.engine.batches import check_width
+from jaxlogreg.engine.batches import check_width, solve_problem
 from jaxlogreg.engine.detached import DetachedProblem
 from jaxlogreg.engine.policy import on_device
 from jaxlogreg.engine.problem import Options, Problem
@@ -23,6 +23,7 @@ from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.inputs.survey import Survey
 from jaxlogreg.model import Model
 from jaxlogreg.solvers import choice
+from jaxlogreg.solvers.status import Status
 
 HESSIAN_WORTH_PASSES = 60
 """Reading a pass takes so long that a Hessian of this cost is worth having in each one."""
@@ -72,6 +73,9 @@ def fit_stream(chunks: Callable[[], Iterable[Any]], *, start: Any = None, **opti
             return _fit_sample(problem, sample)
 
         result = solve_detached(problem, solving, start_for)
+        if survey.is_complete and (result.status == Status.SEPARATED).any():
+            # With every row at hand, the verdict can be exact.
+            result = solve_problem(with_penalty(sample, settings), settings, given)
         return detached_model(problem, result, survey.sample, settings, survey.weight_kind)
 
 
@@ -87,7 +91,7 @@ def _streamable(options: dict[str, Any]) -> Settings:
     if np.ndim(settings.alpha):
         raise TypeError("alpha must be one number")
     if settings.firth:
-        raise ValueError("firth=True cannot be streamed. Use a penalty (alpha > 0), or use fit.")
+        raise ValueError("firth cannot be streamed. Use a penalty (alpha > 0), or use fit.")
     if choice.choose_rule(settings.solver, "exact", None, False).needs_program:
         raise ValueError(
             "'bfgs' and optax optimisers need all rows in memory. Use solver='auto' for a stream."

@@ -59,14 +59,11 @@ def read_own_rows(
         y = own["y"]
         arrays.require_finite(y, "y")
         weights = arrays.as_nonnegative(own.get("weights", 1), "weights", len(y))
-    if "trials" in own:
-        extra = np.zeros(1, y.dtype)
-    else:
-        classes, totals = _all_classes(y, weights)
-        extra = classes.astype(y.dtype).repeat(2)
-        if settings.class_weight is not None:
-            factors = class_factors(classes, totals, settings.class_weight)
-            settings = replace(settings, class_weight=dict(zip(classes, factors, strict=True)))
+    classes, totals = _all_classes(y, weights)
+    extra = classes.astype(y.dtype).repeat(2)
+    if settings.class_weight is not None:
+        factors = class_factors(classes, totals, settings.class_weight)
+        settings = replace(settings, class_weight=dict(zip(classes, factors, strict=True)))
 
     # With rows of every class added for the while, each process encodes its labels alike.
     longer = {
@@ -80,10 +77,9 @@ def read_own_rows(
     kind = data.weight_kind(settings)
     if _from_all([kind == "sampling"]).any():
         kind = "sampling"
-    parts = {"weights": data.weights, "offset": data.offset, "trials": data.trials}
-    cut = {name: None if part is None else part[: len(y)] for name, part in parts.items()}
+    cut = (None if part is None else part[: len(y)] for part in (data.weights, data.offset))
     encoded = replace(data.labels, y=data.labels.y[: len(y)])
-    return Dataset(X, encoded, schema, **cut), kind  # type: ignore[arg-type]
+    return Dataset(X, encoded, schema, *cut), kind
 
 
 def _own_rows(values: Any, name: str, n_rows: int, sharding: Any) -> np.ndarray:

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import optax
 import pandas as pd
@@ -8,7 +10,7 @@ from scipy import sparse
 import jaxlogreg as jlr
 from jaxlogreg.fitting.stream import fit_stream
 from jaxlogreg.inputs import reservoir
-from tests.reference import assert_at_optimum, derivatives, optimum, simulate
+from tests.reference import assert_at_optimum, derivatives, loss_gradient, optimum, simulate
 
 N = 3000
 X, y = simulate(N, 3)
@@ -25,7 +27,7 @@ def small_sample(monkeypatch):
 def chunked(*parts, edges=EDGES):
     def chunks():
         chunks.passes += 1
-        for start, stop in zip(edges, edges[1:], strict=False):  # noqa: RUF007
+        for start, stop in pairwise(edges):
             yield tuple(part[start:stop] for part in parts)
 
     chunks.passes = 0
@@ -119,6 +121,15 @@ def test_sparse_chunks():
 def test_options_mean_what_they_do_in_memory(options):
     model = fit_stream(chunked(X, y), **options)
     np.testing.assert_allclose(model.theta, jlr.fit(X, y, **options).theta, atol=1e-5)
+
+
+def test_a_wide_lasso_checks_every_column():
+    wide, labels = simulate(N, 120)
+    theta = fit_stream(chunked(wide, labels), alpha=80.0, l1_ratio=1.0).theta
+    pull, is_zero = loss_gradient(theta, wide, labels)[1][1:], theta[1:] == 0
+    assert 0 < is_zero.sum() < 120
+    assert (abs(pull[is_zero]) <= 80).all()
+    np.testing.assert_allclose(pull[~is_zero], -80 * np.sign(theta[1:][~is_zero]), rtol=1e-4)
 
 
 def test_a_dependent_column_is_aliased():

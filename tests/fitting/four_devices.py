@@ -1,0 +1,73 @@
+"""Checks that `test_distributed` runs in a process with four CPU devices."""
+
+import math
+import re
+import sys
+
+import jax
+import numpy as np
+import pytest
+from jax.sharding import AxisType, NamedSharding, PartitionSpec
+
+import jaxlogreg as jlr
+from jaxlogreg.engine import drivers
+from jaxlogreg.engine.policy import current
+from tests.reference import derivatives, optimum, simulate
+
+X, y = simulate(1000, 3)
+THETA = optimum(X, y)
+COLLECTIVE = r"= (.*) (all-reduce|all-gather|all-to-all|collective-permute)(?:-start)?\("
+
+
+def sharded(kind, *arrays):
+    mesh = jax.make_mesh((4,), ("data",), (kind,))
+    with jax.enable_x64(True):
+        return jax.device_put(arrays, NamedSharding(mesh, PartitionSpec("data")))
+
+
+def assert_only_sums_cross(program):
+    """Nothing larger than a Hessian moves, and no device holds all rows."""
+    text = program.compile().as_text()
+    crossing = re.findall(COLLECTIVE, text)
+    assert any(kind == "all-reduce" for _, kind in crossing)
+    for shapes, _ in crossing:
+        for shape in re.findall(r"\[([\d,]+)\]", shapes):
+            assert math.prod(map(int, shape.split(","))) <= len(THETA) ** 2, shapes
+    assert re.search(r"\[250,3\]", text)
+    assert not re.search(r"\[(\d+,)*1000[,\]]", text)
+
+
+def fit():
+    calls, whole_fit = [], drivers.whole_fit
+    drivers.whole_fit = lambda *arguments: calls.append(arguments) or whole_fit(*arguments)
+    errors = np.sqrt(np.diag(np.linalg.inv(derivatives(THETA, X, y)[2])))
+    for kind in (AxisType.Explicit, AxisType.Auto):
+        model = jlr.fit(*sharded(kind, X, y))
+        np.testing.assert_allclose(model.theta, THETA, atol=1e-7)
+        np.testing.assert_allclose(model.table()["std_error"], errors, rtol=1e-6)
+    with jax.enable_x64(True):
+        assert_only_sums_cross(jax.jit(whole_fit).lower(*calls[-1]))
+    with pytest.raises(ValueError, match="row 700, column 0"):
+        jlr.fit(*sharded(kind, np.where(np.arange(1000)[:, None] == 700, np.nan, X), y))
+
+
+def solve():
+    jax.config.update("jax_enable_x64", True)
+    theta_of = jax.jit(lambda X, y: jlr.solve(X, y).theta)
+    for kind in (AxisType.Explicit, AxisType.Auto):
+        program = theta_of.lower(*(data := sharded(kind, X, y)))
+        assert_only_sums_cross(program)
+        np.testing.assert_allclose(theta_of(*data), THETA, atol=1e-7)
+
+
+def fit_many():
+    devices, whole_fit = set(), drivers.whole_fit
+    drivers.whole_fit = lambda *arguments: devices.add(current().device) or whole_fit(*arguments)
+    stack, labels = X.reshape(8, 125, 3), y.reshape(8, 125)
+    models = jlr.fit_many(*sharded(AxisType.Explicit, stack, labels))
+    np.testing.assert_allclose(models.theta, list(map(optimum, stack, labels)), atol=1e-6)
+    assert devices == set(jax.devices())
+
+
+if __name__ == "__main__":
+    {"fit": fit, "solve": solve, "fit_many": fit_many}[sys.argv[1]]()
