@@ -77,18 +77,18 @@ def _settle_one(
     problem: Problem, options: Options, result: Result, start: np.ndarray | None
 ) -> Result:
     aliased = np.zeros_like(result.aliased)
-    is_singular = result.status[0] == Status.ILL_CONDITIONED
-    if is_singular or not problem.is_smooth:
+    if result.status[0] == Status.ILL_CONDITIONED or not problem.is_smooth:
         aliased[0] = _dependent_columns(problem)
-    if is_singular or aliased.any():
+    if aliased.any():
         problem = replace(problem, free=problem.free & ~aliased)
-        # A start far along a separating direction would hide that direction in rounding.
-        if start is not None and _is_steered(options):
-            start = start * np.tile(~aliased, problem.loss.n_outputs)
-        else:
-            start = None
-        result = attempt(problem, options, start, check_rank=False)
-    if len(result.unsettled()) and problem.firth is not True:
+        # The columns that stay must take over from the others, which a start knows nothing of.
+        is_kept = start is not None and _is_steered(options)
+        start = start * np.tile(~aliased, problem.loss.n_outputs) if is_kept else None
+        result = attempt(problem, options, start)
+    if problem.firth is True:
+        if result.status[0] == Status.ILL_CONDITIONED:
+            result = attempt(problem, options, None, check_rank=False)
+    elif len(result.unsettled()):
         result = _with_verdict(problem, options, result)
         if problem.firth and result.status[0] == Status.SEPARATED:
             result = _attempt_firth(replace(problem, firth=True), options, None, False)
@@ -118,9 +118,11 @@ def _with_verdict(problem: Problem, options: Options, result: Result) -> Result:
     The cells that are nearly certain are searched exactly. A converged fit of the other cells
     proves that they overlap; one that diverges shows which more to suspect.
     """
-    probe, is_suspected = result, result.status[0] == Status.SEPARATED
+    # A Hessian that is singular with no column to blame may have lost a direction in rounding.
+    is_suspected = result.status[0] in (Status.SEPARATED, Status.ILL_CONDITIONED)
+    probe = result
     if not is_suspected:
-        probe = _refit(problem, options, None)
+        probe = _refit(problem, options, None, check_rank=True)
         if not len(probe.unsettled()):
             return result
     data, theta = Cells(problem), probe.theta[0]
@@ -164,7 +166,7 @@ def _refit(problem: Problem, options: Options, start: np.ndarray | None, **check
     own = Options(
         "newton" if is_large else "auto", None, None, None, options.keep_iterates, options.device
     )
-    return attempt(problem, own, start, check_rank=False, **checks)
+    return attempt(problem, own, start, **{"check_rank": False} | checks)
 
 
 def _fit_overlap(opening: Opening, options: Options, theta: np.ndarray, **checks: bool) -> Result:
@@ -180,10 +182,11 @@ def _fit_overlap(opening: Opening, options: Options, theta: np.ndarray, **checks
 
 
 def _finished(problem: Problem, options: Options, result: Result) -> Result:
-    """Go on with a fit that was stopped on a false suspicion of separation."""
+    """Go on with a fit that was stopped on a false suspicion."""
     if options.max_iter is not None:
         options = replace(options, max_iter=max(options.max_iter - int(result.n_iter[0]), 0))
-    start = result.theta.reshape(1, -1)
+    # A start at which the Hessian was already singular is a poor one.
+    start = result.theta.reshape(1, -1) if result.n_iter[0] or _is_steered(options) else None
     return _continued(
         result, attempt(problem, options, start, check_rank=False, check_separation=False)
     )

@@ -20,15 +20,19 @@ class FirthLikelihood(Likelihood):
     modelled: Array = None
 
 
-def ceiling(rows: Rows, likelihood: FirthLikelihood, center: Array) -> Array:
+def ceiling(rows: Rows, likelihood: FirthLikelihood, center: Array, per_model: Array) -> Array:
     """A bound (M, 1) on the log-determinant, by Hadamard's inequality and p(1 − p) ≤ ¼.
 
-    Measuring from it keeps the cost positive, as the solvers assume.
+    Measuring from it keeps the cost positive, as the solvers assume. `per_model` is M ones.
     """
-    total, _, squares = rows.sum(terms.moments, center)
-    xp = namespace(squares)
-    diagonal = xp.concatenate([xp.broadcast_to(total, (len(squares), 1)), squares], -1)
+    diagonal = rows.sum(_gram_diagonal, center, per_model)
+    xp = namespace(diagonal)
     return xp.log(xp.where(likelihood.modelled, diagonal / 4, 1)).sum(-1, keepdims=True)
+
+
+def _gram_diagonal(block: Block, center: Array, per_model: Array) -> Array:
+    weights = block.weights[:, None] * per_model[:, None]
+    return jnp.concatenate([weights.sum(-1), block.X.gram_diagonal(weights, center)[:, 0]], -1)
 
 
 def loss_and_gradient(

@@ -119,6 +119,6 @@ def prepare(
         likelihood = replace(
             likelihood, modelled=xp.pad(likelihood.modelled, ((0, 0), (0, n_empty)))
         )
-        ceiling = firth.ceiling(rows, likelihood, center)
+        ceiling = firth.ceiling(rows, likelihood, center, per_model)
         objective = replace(objective, likelihood=likelihood, firth_ceiling=ceiling)
     return objective, null

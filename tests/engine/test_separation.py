@@ -213,7 +213,7 @@ def test_adult_names_its_aliased_and_separated_terms_and_agrees_with_r(public_da
     is_finite, divergence = error < 100, model.result.divergence[0, 0]
     np.testing.assert_array_equal(divergence, np.where(error >= 100, np.sign(estimate), 0))
     assert (abs(model.theta - estimate) < 1e-6 * error)[is_finite].all()
-    assert 2 * len(data) * model.cost == pytest.approx(fixture["deviance"], rel=1e-9)
+    assert 2 * len(data) * model.cost == pytest.approx(fixture["deviance"][0], rel=1e-9)
 
 
 @pytest.mark.parametrize("added", [0, 1])
@@ -221,6 +221,9 @@ def test_a_start_far_along_the_direction_does_not_hide_it(added):
     hidden = np.column_stack([X[:, :2], added * X[:, 1] + FLAG])
     first = separated_fit(hidden, EVENTS)
     assert separated_fit(hidden, EVENTS, start=first).separated == first.separated
+    far = [0, 0, -800 * added, 800]
+    assert separated_fit(hidden, EVENTS, start=far, max_iter=99).separated == first.separated
+    assert separated_fit(hidden, EVENTS, offset=45 * FLAG).separated == first.separated
 
 
 def test_rows_that_a_direction_barely_moves_are_separated_too():
