@@ -10,7 +10,7 @@ from jaxlogreg.engine.problem import Problem
 from jaxlogreg.engine.result import Result
 from jaxlogreg.inference.statistics import Statistics
 from jaxlogreg.inference.training import measure_problem
-from jaxlogreg.inputs.dataset import Dataset
+from jaxlogreg.inputs.dataset import Dataset, weight_kind
 from jaxlogreg.inputs.members import Members
 from jaxlogreg.inputs.settings import Settings
 
@@ -61,9 +61,7 @@ def _picked(values: Any, members: np.ndarray, problem: Problem) -> np.ndarray | 
 def _weight_kind(weights: np.ndarray | None, settings: Settings) -> Any:
     if weights is None:
         return None
-    if settings.class_weight is not None:
-        return "sampling"
-    return settings.weight_kind or np.where((weights % 1).any(-1), "sampling", "frequency")
+    return [weight_kind(settings, True, own) for own in (weights % 1).any(-1)]
 
 
 def _collect(collected: dict[str, Any], count: int, index: np.ndarray, found: Statistics) -> None:

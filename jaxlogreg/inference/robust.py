@@ -64,7 +64,7 @@ def choose(model: Fitted, cov: str | None = None, cluster: Any = None, data: Any
         meat, n_clusters = _cluster_meat(model, training_data(model, data), cluster, known.center)
         factor = n_clusters / (n_clusters - 1) * ((n_obs - 1) / n_left if kind == "HC1" else 1)
         return Chosen(bread.around(meat).times(factor), f"{kind}, {n_clusters:,} clusters")
-    if known.sandwich is not None and kind not in _LEVERAGE_POWER:
+    if known.sandwich is not None and known.is_sampling.all() and kind not in _LEVERAGE_POWER:
         sandwich = Covariance(known.sandwich, known.center)
     else:
         sandwich = bread.around(_row_meat(model, training_data(model, data), kind, bread))

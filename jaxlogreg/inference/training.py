@@ -83,6 +83,8 @@ def _require_same(cost: np.ndarray, known: np.ndarray, result: Result, center: n
     # A linear predictor is rounded at the size of its parts, which is large for a year.
     parts = abs(result.theta[..., 0]) + abs(result.theta[..., 1:] * center[:, None]).sum(-1)
     slack = (1e-10 + 1e-15 * parts.max(-1)) * abs(known)
+    # A separated fit's cost is a limit, which may be zero.
+    slack += 1e-12 * (result.status == Status.SEPARATED)
     has_cost = (result.status != Status.INVALID) & (result.status != Status.ONE_CLASS)
     if (has_cost & np.isfinite(known) & ~(abs(cost - known) <= slack)).any():
         raise ChangedData

@@ -93,7 +93,7 @@ def _arrays(model: Fitted) -> dict[str, Any]:
         arrays[f"history_{index}"] = used_entries(record)[:, :3]
     if known.classical is not None and known.classical.size <= MAX_COVARIANCE_ENTRIES:
         arrays |= {"center": known.center, "covariance": known.classical}
-        arrays["sandwich"] = known.sandwich
+        arrays["sandwich"] = known.sandwich if known.is_sampling.any() else None
     if cv is not None:
         arrays |= {"cv_alphas": cv.alphas, "cv_scores": cv.scores, "cv_mean": cv.mean}
         arrays["cv_standard_error"] = cv.standard_error
