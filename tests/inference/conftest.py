@@ -1,0 +1,34 @@
+import json
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import jaxlogreg as jlr
+
+
+@pytest.fixture(scope="session")
+def r():
+    """R's answers, from tests/r/inference.R."""
+    return json.loads((Path(__file__).parents[1] / "r" / "inference.json").read_text())
+
+
+@pytest.fixture(scope="session")
+def frame(r):
+    return pd.DataFrame(r["data"])
+
+
+@pytest.fixture
+def X(frame):
+    """The columns of `x + z + g`."""
+    return frame[["x", "z"]].assign(b=frame.g == "b", c=frame.g == "c").to_numpy(float, copy=True)
+
+
+@pytest.fixture(scope="session")
+def plain(frame):
+    return jlr.fit_formula("y ~ x + z + g", frame)
+
+
+@pytest.fixture(scope="session")
+def softmax(frame):
+    return jlr.fit_formula("k ~ x + z + g", frame)
