@@ -62,7 +62,7 @@ def run(
 
 
 def _timed(first: "Model", solver: str, cold: float | None) -> tuple["Model", dict[str, Any]]:
-    """Fit twice: what the first run takes longer went into compiling, or loading from the cache."""
+    """What the first run takes longer than the best later one went into compiling."""
     from jaxlogreg.fitting.single import fit_dataset
 
     assert first.data is not None
@@ -70,14 +70,14 @@ def _timed(first: "Model", solver: str, cold: float | None) -> tuple["Model", di
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", jlr.ConvergenceWarning)
         warnings.simplefilter("ignore", jlr.SeparationWarning)
-        while len(seconds) < 2:
+        while len(seconds) < 2 or (len(seconds) < 6 and sum(seconds[1:]) < 0.2):
             start = perf_counter()
             model = fit_dataset(first.data, settings)
             seconds.append(perf_counter() - start)
     return model, {
         "n_iter": model.n_iter,
-        "seconds": seconds[1],
-        "compile_seconds": max(seconds[0] - seconds[1], 0.0),
+        "seconds": min(seconds[1:]),
+        "compile_seconds": max(seconds[0] - min(seconds[1:]), 0.0),
         "cost": model.cost,
         "status": model.status,
         "converged": model.converged,

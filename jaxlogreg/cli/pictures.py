@@ -32,10 +32,10 @@ def of_fit(found: Findings) -> Iterator[Picture]:
     model, rows = found.model, found.rows
     if rows is not None and not is_sparse(rows.X):
         yield from _of_columns(found, rows.X, rows.labels)
-    if model.is_binary and model.feature_names and len(model.separated) < len(model.feature_names):
+    if model.is_binary and len(set(model.feature_names) - {*model.separated, *model.aliased}) > 1:
         many = " These are the 25 strongest terms." * (len(model.feature_names) > 25)
         yield Picture(
-            f"Odds ratios for one more unit or the step shown, or against the reference level.{many}",
+            f"Odds ratios per unit or per the step shown, or against the reference level.{many}",
             partial(plots.odds_ratios, model, per=_round_steps(model), **found.errors),
             max(SIZE[1], 1 + 0.19 * min(len(model.feature_names), 25)),
         )
@@ -82,9 +82,8 @@ def _of_columns(found: Findings, X: Any, labels: Any) -> Iterator[Picture]:
     model, encoder = found.model, found.model.schema.encoder
     assert encoder is not None and model.data is not None
     names = [name for name in number_columns(model) if X[name].n_unique() > 2]
-    if labels is None and model.data.trials is None:
-        indices = found.training.actual if found.training else []
-        labels = model.classes[indices]
+    if labels is None and model.data.trials is None and found.training:
+        labels = model.classes[found.training.actual]
     if len(names) == 2 and labels is not None and len(model.classes) <= len(COLOURS):
         yield Picture(
             "The rows by class, and the decision boundary." + _HELD * (len(encoder.variables) > 2),

@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from jaxlogreg.cli import terminal
 
@@ -15,8 +16,9 @@ INTERRUPTED, PIPE_CLOSED = 130, 141
 def main() -> None:
     # Importing JAX makes many objects and no garbage; collecting it, and again at exit, is waste.
     gc.set_threshold(200_000)
+    sys.unraisablehook = _report_unless_interrupt
     keep_compiled_programs()
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
     status = run(sys.argv[1:])
     if status == PIPE_CLOSED:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -45,6 +47,12 @@ def run(arguments: Sequence[str]) -> int:
     except (ValueError, TypeError, ImportError) as error:
         terminal.tell(f"Error: {error}")
     return 1
+
+
+def _report_unless_interrupt(unraisable: Any) -> None:
+    """Polars and Python each raise for one Ctrl-C, so the second can land in a finaliser."""
+    if unraisable.exc_type is not KeyboardInterrupt:
+        sys.__unraisablehook__(unraisable)
 
 
 def keep_compiled_programs() -> None:

@@ -5,10 +5,11 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jaxlogreg.cli import pictures, terminal
+from jaxlogreg.cli import pictures
 from jaxlogreg.cli.findings import Findings
 from jaxlogreg.cli.outcomes import LARGEST_SHOWN_CONFUSION, confusion_rows, score_rows
 from jaxlogreg.cli.outputs import replacing
+from jaxlogreg.inference.display import printable
 from jaxlogreg.model import Model
 from jaxlogreg.tabular.files.source import import_extra
 
@@ -59,7 +60,7 @@ def _write(
 ) -> None:
     environment = jinja2.Environment(
         autoescape=True,
-        finalize=lambda value: terminal.printable(str(value)),
+        finalize=lambda value: printable(str(value)),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -9,8 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-# Control characters and changes of writing direction, with which a label could rewrite the screen.
-_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+from jaxlogreg.inference.display import printable
 
 # The library's advice names Python arguments.
 _AS_OPTIONS = {
@@ -22,16 +21,16 @@ _AS_OPTIONS = {
     r"\b(trials|offset|weights|cluster)=(?=[\s.,])": r"--\1",
     r"(?<=: )y (?=has|looks)": "The target ",
     r"Leave it out\.": "Leave it out with --drop.",
-    r"make it categorical, or write": "write",
+    r"make it categorical, or write": "name it in --text, or write",
 }
 
 
-def printable(text: str) -> str:
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+def _printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
 
 
 def show(text: str) -> None:
-    print(printable(text), flush=True)
+    print(_printable_lines(text), flush=True)
 
 
 def with_option_names(message: str) -> str:
@@ -42,7 +41,7 @@ def with_option_names(message: str) -> str:
 
 def tell(message: object) -> None:
     clear_line = "\r\x1b[K" if sys.stderr.isatty() else ""
-    print(clear_line + printable(with_option_names(str(message))), file=sys.stderr)
+    print(clear_line + _printable_lines(with_option_names(str(message))), file=sys.stderr)
 
 
 def show_json(record: Any) -> None:
@@ -63,7 +62,7 @@ def _as_json(value: Any) -> Any:
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:
     """A table whose first column is flush left and whose others are flush right."""
-    rows = [[printable(cell).replace("\n", " ") for cell in row] for row in rows]
+    rows = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
         "  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip()

@@ -61,7 +61,7 @@ class TableRows:
         chosen = self.selection
         if chosen.formula:
             function = jlr.fit_formula if function is jlr.fit else function
-            return function(chosen.formula, self.X, **chosen.roles, **options)
+            return function(chosen.formula, self.X, **options | chosen.roles)
         per_row = {role: self.frame[name] for role, name in chosen.roles.items()}
         return function(self.X, self.frame[str(chosen.target)], **per_row, **options)
 
@@ -111,27 +111,23 @@ def with_origin(model: "Model", selection: Selection, n_dropped: int) -> "Model"
     return model
 
 
-def read_rows(file: str, columns: Columns, options: files.ReadOptions, cluster: str | None) -> Rows:
-    """Polars reads without Python's lock, so JAX is imported meanwhile."""
-    rows: Future[Rows] = Future()
+def _while_importing_jax(read: Callable[[], pl.DataFrame]) -> pl.DataFrame:
+    """Polars reads without Python's lock. A daemon thread does not hold up Ctrl-C."""
+    frame: Future[pl.DataFrame] = Future()
 
-    def read() -> None:
+    def run() -> None:
         try:
-            rows.set_result(_read_rows(file, columns, options, cluster))
+            frame.set_result(read())
         except BaseException as error:
-            rows.set_exception(error)
+            frame.set_exception(error)
 
-    # A thread that waits for standard input could not be interrupted.
-    files.file_format(file)
-    threading.Thread(target=read, daemon=True).start()
-    import jax  # noqa: F401
+    threading.Thread(target=run, daemon=True).start()
+    import jaxlogreg.fitting.single  # noqa: F401
 
-    return rows.result()
+    return frame.result()
 
 
-def _read_rows(
-    file: str, columns: Columns, options: files.ReadOptions, cluster: str | None
-) -> Rows:
+def read_rows(file: str, columns: Columns, options: files.ReadOptions, cluster: str | None) -> Rows:
     if files.file_format(file, options) == "libsvm":
         if cluster or replace(columns, event=None) != Columns():
             raise ValueError(
@@ -141,7 +137,9 @@ def _read_rows(
         X, y = files.read_libsvm(file)
         return LibsvmRows(X, pl.Series(y))
     selection = select(files.column_names(file, options), columns, cluster)
-    frame = files.read_table(file, options, selection.used, text_columns=selection.text)
+    frame = _while_importing_jax(
+        lambda: files.read_table(file, options, selection.used, text_columns=selection.text)
+    )
     rows = complete_rows(frame, selection)
     if not len(rows):
         gaps = max(frame, key=pl.Series.null_count)

@@ -106,7 +106,7 @@ def cross_validation(cv: CrossValidation, *, ax: Axes | None = None) -> Axes:
     ax.fill_between(cv.alphas, low, high, label="± 1 standard error", **band)
     ax.axvline(cv.best_alpha, **GUIDE, label=f"Best alpha: {cv.best_alpha:.3g}")
     largest = cv.one_standard_error_alpha
-    ax.axvline(largest, **GUIDE | {"linestyle": ":"}, label=f"Within 1 s.e.: {largest:.3g}")
+    ax.axvline(largest, color="0.55", linestyle=":", label=f"Within 1 s.e.: {largest:.3g}")
     ax.set_xscale("log")
     ax.legend(fontsize="small", edgecolor="none")
     return ax

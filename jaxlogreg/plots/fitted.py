@@ -60,7 +60,8 @@ def decision_boundary(
             ax.contour(*grid, lead, [0], colors="0.15", linewidths=1.2, zorder=3)
         members = shown[labels[shown] == label]
         ax.scatter(
-            *(values[members] for values in points),
+            points[0][members],
+            points[1][members],
             s=size,
             color=colour(index),
             marker=marker(index),
@@ -102,7 +103,7 @@ def probability_curve(
     ax.plot(along, np.exp(prediction.log_sigmoid(eta)), color=colour(0), linewidth=2, label="Fit")
     if level is not None and model.converged and not model.fit_statistics.is_penalised.any():
         _, low, high = model.predict_interval(rows, level, offset, **errors)
-        band = f"{100 * level:g}% confidence band"
+        band = f"{100 * level:g}% band"
         ax.fill_between(along, low, high, color=colour(0), alpha=0.2, linewidth=0, label=band)
     if y is not None:
         observed = column_values(y)[0][slices.is_complete]
@@ -128,9 +129,15 @@ def probability_curve(
         ax.plot(crossing, 0.5, "o", color=colour(1), label=f"0.5 at {crossing:,.{places}f}")
     ax.set_ylim(-0.08, 1.08)
     ax.locator_params(axis="x", nbins=6)
-    corner = "left" if eta[0] < eta[-1] or eta.max() < 0 else "right"
     ax.legend(
-        loc=f"upper {corner}", bbox_to_anchor=(0, 0, 1, 0.93), fontsize="small", frameon=False
+        loc="lower center",
+        bbox_to_anchor=(0.5, 1),
+        ncols=4,
+        fontsize="small",
+        frameon=False,
+        handlelength=1.2,
+        handletextpad=0.5,
+        columnspacing=1.2,
     )
     return ax
 

@@ -141,3 +141,16 @@ def test_a_column_of_names_is_refused(cli, loans):
 def test_help_shows_examples(cli):
     for command in ("fit", "predict", "evaluate", "compare"):
         assert f"  jaxlogreg {command} loans." in cli(command, "--help")
+
+
+def test_an_infinite_value_is_found_by_its_line(cli, loans):
+    data = loans.with_columns(age=pl.when(pl.row_index() == 3).then(np.inf).otherwise("age"))
+    data.write_csv("loans.csv")
+    assert "'age' is infinite on line 5" in cli.error(*FIT)
+    assert cli.json(*FIT, "--missing=inf")["n_obs"] == 239
+
+
+def test_declared_categories_may_be_many_numbers_in_any_spelling(cli):
+    rows = (f"{code}{'.0' * (row == 0)},{row % 2}\n" for code in range(25) for row in range(4))
+    Path("a.csv").write_text("code,y\n" + "".join(rows))
+    assert len(cli.json("fit", "a.csv", "--target", "y", "--text", "code")["terms"]) == 25

@@ -59,7 +59,14 @@ def to_numbers(column: pl.Series, lines: pl.Series, options: ReadOptions) -> pl.
     codes = _parse(pl.Series(options.missing, dtype=pl.String), options.decimal).drop_nulls()
     for code in {code for code in codes if code == code}:
         values = values.set((values == code).fill_null(False), None)
-    return (values.fill_nan(None) if values.is_nan().any() else values).alias(column.name)
+    if not values.is_finite().all():
+        if len(rows := values.is_infinite().arg_true()):
+            raise ValueError(
+                f"column {column.name!r} is infinite on {lines.name} {lines[rows[0]]}. Correct it, "
+                f"or pass --missing={values[rows[0]]} if it stands for a missing value."
+            )
+        values = values.fill_nan(None)
+    return values.alias(column.name)
 
 
 def _advice(cell: str, name: str, decimal: str) -> str:
