@@ -8,6 +8,7 @@ from jaxlogreg.engine import working_set
 from jaxlogreg.engine.batches import progress_bar, solve_problem
 from jaxlogreg.engine.drivers import objective_over_rows
 from jaxlogreg.engine.problem import Options, Problem
+from jaxlogreg.engine.resolve import settle
 from jaxlogreg.engine.result import Result
 from jaxlogreg.engine.threads import double_precision
 
@@ -23,7 +24,8 @@ def largest_alpha(problem: Problem) -> float:
     lasso = replace(problem, alpha=np.ones_like(problem.alpha), l1_ratio=1.0).lasso
     lasso = lasso.reshape(problem.n_models, problem.loss.n_outputs, -1)
     is_free, resting = lasso[0, 0, 1:] == 0, np.zeros((1, problem.n_columns))
-    held = problem
+    # Rounding must not let the first coefficient in, nor the tolerance on those that are fitted.
+    held, margin = problem, 1e-9
     if problem.lower is not None and problem.upper is not None:
         resting = resting.clip(problem.lower, problem.upper)
         lower, upper = (np.where(is_free, own, resting) for own in (problem.lower, problem.upper))
@@ -36,13 +38,13 @@ def largest_alpha(problem: Problem) -> float:
             rest = held.columns(nonzero, len(nonzero))
             fitted = solve_problem(replace(rest, alpha=0 * rest.alpha), Options())
             theta[..., np.append(0, 1 + nonzero)] = fitted.theta
+            margin = 1e-4
         gradient = objective.evaluate(theta.reshape(len(theta), -1)).gradient
         pull = objective.by_output(gradient * objective.total_weight)[..., 1:]
         if problem.lower is not None:
             pull = pull * np.where(pull > 0, problem.lower < resting, problem.upper > resting)
         largest = np.where(lasso[..., 1:] > 0, abs(pull) / lasso[..., 1:], 0 * pull).max(initial=0)
-    # Rounding must not let the first coefficient in.
-    return float(largest) * (1 + 1e-9) / max(problem.l1_ratio, SMALLEST_L1_RATIO)
+    return float(largest) * (1 + margin) / max(problem.l1_ratio, SMALLEST_L1_RATIO)
 
 
 def solve_path(problem: Problem, options: Options, alphas: np.ndarray) -> Result:
@@ -64,4 +66,6 @@ def solve_path(problem: Problem, options: Options, alphas: np.ndarray) -> Result
                 unpenalised = solve_problem(replace(one, alpha=0 * one.alpha), options)
                 parts += [unpenalised] * (len(alphas) - n_positive)
             per_model.append(Result.concatenate(parts)[np.argsort(descending)])
-    return Result.interleave(per_model)
+        result = Result.interleave(per_model)
+        settle(repeated, options, result, None)
+    return result

@@ -17,7 +17,7 @@ from jaxlogreg.engine.optimise import (
     tolerance,
 )
 from jaxlogreg.engine.problem import Options, Problem
-from jaxlogreg.objective.objective import Objective
+from jaxlogreg.objective.objective import NullModel, Objective
 from jaxlogreg.solvers import history, proximal, spectral
 from jaxlogreg.solvers.loop import Method, Outcome
 from jaxlogreg.solvers.quadratic import Nonsmooth
@@ -100,16 +100,16 @@ class _Path:
         self.by_output = (problem.loss.n_outputs, 1 + problem.n_columns)
 
     @cached_property
-    def _whole(self) -> tuple[Objective, np.ndarray]:
+    def _whole(self) -> tuple[Objective, NullModel]:
         """The loss alone over all columns, and the fit of its intercept."""
         objective, null = HostDriver.over_threads(self.problem).objective()
-        return replace(objective, ridge=0 * objective.ridge), null.theta
+        return replace(objective, ridge=0 * objective.ridge), null
 
     def follow(self, multiples: np.ndarray, start: np.ndarray) -> Iterator[Outcome]:
         n_outputs, n_columns = self.by_output[0], self.problem.n_columns
         theta, urgency, earlier, n_spare = start[None], np.zeros(n_columns), None, SPARE_COLUMNS
-        if n_columns > FIRST_CAPACITY:
-            theta = np.where(np.isnan(theta), self._whole[1], theta)
+        if n_columns > FIRST_CAPACITY or n_outputs * n_columns > MAX_NEWTON_PARAMETERS:
+            theta = np.where(np.isnan(theta), self._whole[1].theta, theta)
             theta = theta.clip(self.penalty.lower, self.penalty.upper)
             urgency = self._urgency(theta, multiples[:1])[0]
         columns = np.arange(0)
@@ -186,7 +186,9 @@ class _Path:
         for multiple in multiples:
             objective = replace(self._whole[0], ridge=multiple * self.problem.ridge)
             penalty = self.penalty._replace(lasso=multiple * self.penalty.lasso)
-            outcome = spectral.minimise_spectral(objective, penalty, theta, self.method, limits)
+            outcome = spectral.minimise_spectral(
+                objective, self._whole[1], penalty, theta, self.method, limits
+            )
             if earlier is not None:
                 _add_earlier_work(outcome, earlier)
             theta, earlier = outcome.theta, None

@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxlogreg.engine.leave_one_out import LeaveOneOut
 from jaxlogreg.engine.paths import solve_path
+from jaxlogreg.engine.policy import on_device
 from jaxlogreg.engine.problem import Problem
 from jaxlogreg.engine.scores import CrossValidation
 from jaxlogreg.fitting import reporting
@@ -65,15 +66,16 @@ def fit_cv(
             raise ValueError(f"groups names {groups!r}, which is no column of a formula's data")
         groups = y[groups]
     data, settings = read_data(X, y, path_settings(l1_ratio, options), weights, offset, trials)
-    problem = data.problem(replace(settings, alpha=1.0))
-    if isinstance(cv, str) and cv == "alo":
-        _check_leave_one_out(problem, scoring, groups)
-        alphas = choose_alphas(data, problem, alphas, min_ratio)
-        found = _leave_one_out(data, problem, settings, alphas, scoring)
-    else:
-        folds = read_folds(cv, data, groups, seed)
-        alphas = choose_alphas(data, problem, alphas, min_ratio)
-        found = _over_folds(FoldPaths(data, problem, settings, folds, alphas, True), scoring)
+    with on_device(settings.device):
+        problem = data.problem(replace(settings, alpha=1.0))
+        if isinstance(cv, str) and cv == "alo":
+            _check_leave_one_out(problem, scoring, groups)
+            alphas = choose_alphas(data, problem, alphas, min_ratio)
+            found = _leave_one_out(data, problem, settings, alphas, scoring)
+        else:
+            folds = read_folds(cv, data, groups, seed)
+            alphas = choose_alphas(data, problem, alphas, min_ratio)
+            found = _over_folds(FoldPaths(data, problem, settings, folds, alphas, True), scoring)
     alpha = found.one_standard_error_alpha if one_standard_error else found.best_alpha
     return replace(fit_dataset(data, replace(settings, alpha=alpha)), cv=found)
 

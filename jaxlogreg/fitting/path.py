@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxlogreg.engine.paths import SMALLEST_L1_RATIO, largest_alpha, solve_path
+from jaxlogreg.engine.policy import on_device
 from jaxlogreg.engine.problem import Problem
 from jaxlogreg.fitting import reporting
 from jaxlogreg.inputs.arrays import as_numbers, require_finite
@@ -35,9 +36,10 @@ def fit_path(
     and by default ends where that does. The other options are those of `fit`.
     """
     data, settings = read_data(X, y, path_settings(l1_ratio, options), weights, offset, trials)
-    problem = data.problem(replace(settings, alpha=1.0))
-    values = choose_alphas(data, problem, alphas, min_ratio)
-    result = solve_path(problem, settings, values)
+    with on_device(settings.device):
+        problem = data.problem(replace(settings, alpha=1.0))
+        values = choose_alphas(data, problem, alphas, min_ratio)
+        result = solve_path(problem, settings, values)
     reporting.raise_for_bad_data(result.status, data)
     classes = np.broadcast_to(data.labels.classes, (len(values), len(data.labels.classes)))
     models = Models(result, values, classes, data.labels.event, data.schema, settings, data)

@@ -36,6 +36,8 @@ SKLEARN_SOLVERS = (
     "saga",
 )
 DEFAULT_MAX_ITER = 100
+TINY = 10_000
+"""scikit-learn wants equivalent fits to agree to seven digits. Up to this size that is cheap."""
 PENALTIES = {UNSET: None, "elasticnet": None, "l1": 1.0, "l2": 0.0, None: 0.0}
 """The L1 share that each name stands for, where it fixes one."""
 
@@ -118,6 +120,9 @@ class Estimator(linear_model.LogisticRegression):
     def _fit_model(self, data: Dataset, settings: Settings, start: Any = None) -> Model:
         """Unlike in `fit`, a class whose rows have no weight stays a class."""
         problem = data.problem(settings)
+        is_unsteered = settings.solver == "auto" and settings.max_iter is None
+        if is_unsteered and problem.is_smooth and problem.n_rows * problem.n_columns <= TINY:
+            settings = replace(settings, tol=1e-18)
         result = solve_present(
             problem, lambda own: solve_problem(own, settings, start if own is problem else None)
         )

@@ -93,14 +93,23 @@ def _solve_one(
         lengths = jnp.stack([0, jnp.minimum(room.min() * unit, 1), 1]).astype(x.dtype)
         trials = jnp.clip(x + lengths[:, None] * jnp.nan_to_num(step), low, high)
         is_blocked = (room.min() < 1) & (jnp.sum(residual * solved) > enough)
-        return trials[jnp.nanargmin(jax.vmap(change)(trials))], ~is_blocked
+        best = jnp.nanargmin(jax.vmap(change)(trials))
+        # A short step's gain can drown in rounding, but it still removes what blocked it.
+        return trials[jnp.where(is_blocked, jnp.maximum(best, 1), best)], ~is_blocked
 
     # About as many sweeps as one Cholesky solve costs.
     sweeps_per_round = 12 + len(origin) // 32
 
+    def shrink_face(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        x, is_solved = solve_on_face(state[0])
+        return x, is_solved, ~is_solved & (can_move(x).sum() < can_move(state[0]).sum())
+
     def run_round(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         x, n_rounds, _ = state
-        x, is_solved = lax.cond(n_rounds > 0, solve_on_face, lambda x: (x, False), x)
+        # Sweeps would let a coefficient that blocked the step straight back in, so it goes again.
+        x, is_solved, _ = lax.while_loop(
+            lambda state: state[2], shrink_face, (x, False, n_rounds > 0)
+        )
         found = lax.while_loop(
             lambda state: (state.progress > enough) & (state.count < sweeps_per_round),
             sweep,

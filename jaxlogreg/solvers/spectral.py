@@ -7,14 +7,14 @@ It is driven from the host, one model at a time.
 import numpy as np
 
 from jaxlogreg.backend import dot
-from jaxlogreg.objective.objective import Objective, Point
+from jaxlogreg.objective.objective import NullModel, Objective, Point
 from jaxlogreg.solvers import history
 from jaxlogreg.solvers.loop import Method, Outcome
 from jaxlogreg.solvers.metric import metric_at
 from jaxlogreg.solvers.proximal import centered_gradient, uncentered
 from jaxlogreg.solvers.quadratic import Nonsmooth
 from jaxlogreg.solvers.status import Status
-from jaxlogreg.solvers.stopping import Limits
+from jaxlogreg.solvers.stopping import Limits, first_status
 
 MAX_ITER = 20_000
 MEMORY = 10
@@ -22,7 +22,12 @@ MEMORY = 10
 
 
 def minimise_spectral(
-    objective: Objective, penalty: Nonsmooth, start: np.ndarray, method: Method, limits: Limits
+    objective: Objective,
+    null: NullModel,
+    penalty: Nonsmooth,
+    start: np.ndarray,
+    method: Method,
+    limits: Limits,
 ) -> Outcome:
     penalty = penalty._replace(lasso=penalty.lasso / objective.total_weight)
 
@@ -32,6 +37,8 @@ def minimise_spectral(
 
     point = evaluate(start)
     record = history.empty_record(start, method.history_slots, method.keep_iterates)
+    if (refusal := first_status(null)) != Status.RUNNING:
+        return Outcome.of(*point[:2], 0 * refusal, refusal, record)
     costs, length, longest = [point.cost], 1.0, 1.0
     status, n_iter, next_metric = Status.MAX_ITER, 0, 0
     while True:
