@@ -12,7 +12,8 @@ from jaxlogreg.engine.problem import Problem
 class Source(Protocol):
     """Stands in for X, and holds the values per row as well. `nnz` is None unless it is sparse."""
 
-    ndim: int
+    @property
+    def ndim(self) -> int: ...
 
     @property
     def shape(self) -> tuple[int, int]: ...
@@ -43,8 +44,8 @@ class DetachedProblem(Problem):
 
     @classmethod
     def like(cls, problem: Problem, source: Source, total_weight: float) -> "DetachedProblem":
-        rowless = {"X": source, "y": None, "offset": None, "weights": np.full((1, 1), total_weight)}
-        return cls(**_fields(problem) | rowless)
+        weights = np.full((1, 1), total_weight)
+        return cls(**_fields(problem, X=source, y=None, offset=None, weights=weights))
 
     @property
     def is_sparse(self) -> bool:
@@ -58,9 +59,9 @@ class DetachedProblem(Problem):
     def columns(self, index: np.ndarray, width: int) -> "Problem":
         if width == len(index) == self.n_columns:
             return self
-        empty = Problem(**_fields(self) | {"X": np.empty((0, self.n_columns))})
-        narrow = _fields(empty.columns(index, width))
-        return DetachedProblem(**narrow | {"X": self.X.columns(index, width)})
+        empty = Problem(**_fields(self, X=np.empty((0, self.n_columns))))
+        narrow = _fields(empty.columns(index, width), X=self.X.columns(index, width))
+        return DetachedProblem(**narrow)
 
 
 @dataclass(frozen=True)
@@ -77,8 +78,8 @@ class StackOnDevice(Problem):
 
     def single(self, index: int) -> Problem:
         one = self.models(slice(index, index + 1))
-        return Problem(**_fields(one) | {"X": np.asarray(one.X)}).single(0)
+        return Problem(**_fields(one, X=np.asarray(one.X))).single(0)
 
 
-def _fields(problem: Problem) -> dict[str, Any]:
-    return {field.name: getattr(problem, field.name) for field in fields(problem)}
+def _fields(problem: Problem, **changes: Any) -> dict[str, Any]:
+    return {field.name: getattr(problem, field.name) for field in fields(problem)} | changes

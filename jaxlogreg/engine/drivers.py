@@ -103,7 +103,7 @@ class HostDriver:
             ThreadedRows(pieces), problem.likelihood, problem.ridge, problem.free, center
         )
         sample = sampling.sample_pieces(problem, pieces, center) if sampled else None
-        return cls(replace(objective, sample=sample and ThreadedRows(sample)), null)
+        return cls(replace(objective, sample=ThreadedRows(sample) if sample else None), null)
 
     def objective(self) -> tuple[Objective, NullModel]:
         """The objective over all rows, whose sums come back as NumPy arrays."""

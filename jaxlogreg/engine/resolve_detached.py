@@ -38,7 +38,7 @@ def solve_detached(
         problem = replace(problem, free=problem.free & ~aliased)
         result = attempt(problem, options, start_for(problem), check_rank=False)
         result.aliased[:] = aliased
-    for index in np.flatnonzero(result.status == Status.SEPARATED):
+    for index in np.flatnonzero(result.status == Status.SEPARATED).tolist():
         divergence, held = _diverging(problem.single(index), result.theta[index])
         result.divergence[index] = divergence.reshape(result.theta.shape[1:])
         result.held[index] = held.reshape(result.theta.shape[1:])

@@ -77,9 +77,9 @@ def read_own_rows(
     kind = data.weight_kind(settings)
     if _from_all([kind == "sampling"]).any():
         kind = "sampling"
-    cut = (None if part is None else part[: len(y)] for part in (data.weights, data.offset))
+    own_weights, offset = (a if a is None else a[: len(y)] for a in (data.weights, data.offset))
     encoded = replace(data.labels, y=data.labels.y[: len(y)])
-    return Dataset(X, encoded, schema, *cut), kind
+    return Dataset(X, encoded, schema, own_weights, offset), kind
 
 
 def _own_rows(values: Any, name: str, n_rows: int, sharding: Any) -> np.ndarray:

@@ -25,7 +25,7 @@ def stays_on_device(X: Any, device: Any) -> bool:
         return False
     if len(devices := X.sharding.device_set) > 1:
         return device is None
-    (own,) = devices
+    own: Any = next(iter(devices))
     wanted = policy.policy_of(own if device is None and own.platform != "cpu" else device)
     return wanted.is_accelerator and wanted.device == own
 

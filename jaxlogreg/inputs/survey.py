@@ -41,7 +41,7 @@ class Survey:
         self._learn_classes(sums)
 
         drawn, frame = reservoir.sample(), reader.frame
-        encoder = frame and frame.encoder(reader.n_rows, settings.fit_intercept)
+        encoder = frame.encoder(reader.n_rows, settings.fit_intercept) if frame else None
         n_columns = len(encoder.feature_names) if encoder else drawn.X.shape[1]
         check_features((reader.n_rows, n_columns), settings)
         self.schema = Schema(n_columns, encoder, has_offset=drawn.offset is not None)

@@ -159,7 +159,8 @@ def _solve(
     )
     limits = limits._replace(tol=as_dtype(limits.tol))
     block = as_block(*data, dtype)
-    outcome = optimum(_Inputs(block, *as_dtype((alpha, l1_ratio, start, method)), limits))
+    alpha, l1_ratio, start, method = as_dtype((alpha, l1_ratio, start, method))
+    outcome = optimum(_Inputs(block, alpha, l1_ratio, start, method, limits))
 
     theta_shape = (width,) if loss.n_outputs == 1 else (loss.n_outputs, width)
     theta, status = outcome.theta.reshape(theta_shape), outcome.status[0, 0]
