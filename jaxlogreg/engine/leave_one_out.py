@@ -21,7 +21,7 @@ class LeaveOneOut:
 
     def __init__(self, problem: Problem, removed: np.ndarray) -> None:
         X, ridge = problem.X, problem.ridge[0, 1 : 1 + problem.n_columns]
-        width = min(problem.n_columns, problem.n_rows + np.count_nonzero(ridge == 0))
+        width = min(problem.n_columns, problem.n_rows + int((ridge == 0).sum()))
         if problem.loss.n_outputs * (1 + width) > MAX_DENSE_PARAMETERS:
             raise ValueError(
                 f"cv='alo' inverts a matrix over {problem.loss.n_outputs * (1 + width):,} "
