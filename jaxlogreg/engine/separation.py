@@ -86,9 +86,9 @@ class Opening:
         problem, width = data.problem, 1 + data.problem.n_columns
         held, centred, center = _open_directions(data, suspects)
         by_class = centred.reshape(len(suspects) - 1, width, -1 if len(held) else 0)
-        basis = by_class.copy()
-        basis[:, 0] = aliasing.clean_product(np.append(1, -center), by_class)
-        basis = basis.reshape(centred.shape)
+        raw = by_class.copy()
+        raw[:, 0] = aliasing.clean_product(np.append(1, -center), by_class)
+        basis = raw.reshape(centred.shape)
 
         moved = np.flatnonzero(by_class[:, 1:].any((0, 2)))
         classes, rows = np.nonzero(suspects & bool(len(held)))
@@ -141,7 +141,7 @@ class Opening:
         """The problem without these cells, bounds and directions; and `theta` as a start for it."""
         theta = theta - self._as_theta(self.basis @ self._coordinates(theta))
         problem = self.data.without(self.cells if self.dropped is None else self.dropped)
-        if problem.lower is not None:
+        if problem.lower is not None and problem.upper is not None:
             is_lifted = _open_side(problem) * (not self.data.is_binary) != 0
             is_lifted[self.bounds] = True
             lower = np.where(is_lifted[1:], -np.inf, problem.lower)
@@ -165,7 +165,7 @@ class Opening:
         """`theta`, moved until the cells vanish and the bounds hold again."""
         problem, side = self.data.problem, _open_side(self.data.problem)
         lacking, edge = FAR - self.data.margins(theta)[self.cells], np.zeros(len(side))
-        if problem.lower is not None:
+        if problem.lower is not None and problem.upper is not None:
             edge[1:] = np.where(side[1:] > 0, problem.lower, np.where(side[1:], problem.upper, 0))[
                 0
             ]
