@@ -211,7 +211,7 @@ class Models:
         if has_own_clusters and len(cluster) != len(self):
             raise ValueError(f"cluster must be shared, or hold all {len(self)} models")
         is_wanted = self._by_model(is_other & has_errors(self.result, known.is_penalised)).all(1)
-        for index in np.flatnonzero(is_wanted):
+        for index in np.flatnonzero(is_wanted).tolist():
             own = replace(options, cluster=cluster[index] if has_own_clusters else cluster)
             for name, values in table.term_numbers(self[index], own)[0].items():
                 numbers[name][index * n_fits : (index + 1) * n_fits] = values

@@ -1,6 +1,6 @@
 """What a model needs of its data for the ordinary table, measured in one pass over any rows."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -70,8 +70,8 @@ class Statistics:
         return np.where(self.is_penalised, np.nan, criterion)
 
     def __getitem__(self, index: Any) -> "Statistics":
-        parts: Any = (getattr(self, field.name) for field in fields(self))
-        return Statistics(*(part if part is None else part[index] for part in parts))
+        parts = {field.name: getattr(self, field.name) for field in fields(self)}
+        return replace(self, **{name: own[index] for name, own in parts.items() if own is not None})
 
 
 def has_errors(result: Result, is_penalised: Any) -> np.ndarray:

@@ -38,7 +38,7 @@ _ENDINGS = {
 def summarise(model: Fitted, options: TableOptions) -> Summary:
     columns, kind = term_table(model, options)
     notes = list(_notes(model, options))
-    has_any = has_errors(model.result, model.fit_statistics.is_penalised).any()
+    has_any = bool(has_errors(model.result, model.fit_statistics.is_penalised).any())
     if not has_any and len(columns["term"]) > MOST_PENALISED_ROWS:
         sizes = abs(columns["estimate"])
         shown = np.sort(np.argsort(-sizes, kind="stable")[:MOST_PENALISED_ROWS])
@@ -92,7 +92,9 @@ def _cells(columns: Columns, level: float, has_any_errors: bool) -> list[list[st
     def shown(values: np.ndarray, form: str) -> list[str]:
         return ["" if math.isnan(value) else format(value, form) for value in values.tolist()]
 
-    cells = {name: list(map(str, columns[name])) for name in ("class", "term") if name in columns}
+    cells: dict[str, list[str]] = {
+        name: list(map(str, columns[name])) for name in columns if name in ("class", "term")
+    }
     cells["estimate"] = [cell or "NA" for cell in shown(columns["estimate"], ".6g")]
     if has_any_errors:
         cells["std. error"] = shown(columns["std_error"], ".6g")

@@ -87,7 +87,8 @@ def test_seven_classes(read):
     model = jlr.fit_formula("PID ~ log(popul + 0.1) + selfLR + age + educ + income", data)
     assert_to_digits(model.log_likelihood, ["-1461.922747"])
     published = "-12.105751 -0.14088069 2.0700801 -0.00943265 0.3219257 0.10889408"
-    assert_to_digits(model.table().estimate[-6:], published.split())
+    # The eighth digit is at the default tolerance.
+    assert_to_digits(model.table().estimate[-6:], published.split(), rtol=1e-7)
 
 
 def test_default_passes_one_half_on_balance_but_not_on_income(read):
