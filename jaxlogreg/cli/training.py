@@ -61,7 +61,8 @@ class TableRows:
         chosen = self.selection
         if chosen.formula:
             function = jlr.fit_formula if function is jlr.fit else function
-            return function(chosen.formula, self.X, **options | chosen.roles)
+            options.update(chosen.roles)
+            return function(chosen.formula, self.X, **options)
         per_row = {role: self.frame[name] for role, name in chosen.roles.items()}
         return function(self.X, self.frame[str(chosen.target)], **per_row, **options)
 
