@@ -104,7 +104,7 @@ def _over_folds(paths: FoldPaths, scoring: str) -> CrossValidation:
             "No fold can be scored. Each needs two classes to train on, and rows to hold out"
             + (", of two classes for AUC. Use fewer folds." if scoring == "auc" else ".")
         )
-    mean, error = mean_and_error(scores[scored], sizes[scored], scored.sum())
+    mean, error = mean_and_error(scores[scored], sizes[scored], int(scored.sum()))
     return choose(alphas, scores, mean, error, scoring)
 
 

@@ -114,7 +114,7 @@ class FoldPaths:
                 unit=None if units[0] is None else np.stack([units[own][0] for own in fold]),
             )
 
-        return Batch(np.broadcast_to(self.problem.n_rows, np.prod(grid)), group)
+        return Batch(np.broadcast_to(self.problem.n_rows, int(np.prod(grid))), group)
 
     def _warn_about_classes(self) -> None:
         lacking = ~self.present & present_classes(self.problem)

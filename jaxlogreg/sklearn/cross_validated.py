@@ -107,11 +107,11 @@ class LogisticRegressionCV(Estimator, linear_model.LogisticRegressionCV):
         grid = (len(folds), len(candidates), len(alphas))
         thetas = np.empty((*grid, n_outputs, 1 + X.shape[1]))
         self.scores_, self.n_iter_ = np.empty(grid), np.empty(grid, np.int32)
-        for place, settings in enumerate(candidates):
+        for ratio, settings in enumerate(candidates):
             paths = FoldPaths(data, data.problem(settings), settings, folds, alphas, False)
             for index, result in paths.solve(ConvergenceWarning):
-                thetas[index, place], self.n_iter_[index, place] = result.theta, result.n_iter
-                self.scores_[index, place] = self._score_fold(
+                thetas[index, ratio], self.n_iter_[index, ratio] = result.theta, result.n_iter
+                self.scores_[index, ratio] = self._score_fold(
                     X, y, data, folds[index].test, result.theta, score_params
                 )
         self.alphas_, self._Cs = alphas, Cs
@@ -124,7 +124,7 @@ class LogisticRegressionCV(Estimator, linear_model.LogisticRegressionCV):
             self.model_ = self._fit_model(data, replace(candidates[place[0]], alpha=self.alpha_))
             self._keep(self.model_.theta, X.dtype)
         else:
-            vars(self).pop("model_", None)
+            self.__dict__.pop("model_", None)
             best = thetas[np.arange(len(folds)), place, step]
             has_class = abs(best[..., :1]) < -NEVER
             self._keep(best.mean(0, where=has_class | ~has_class.any(0)), X.dtype)
@@ -175,7 +175,7 @@ class LogisticRegressionCV(Estimator, linear_model.LogisticRegressionCV):
             return routed.splitter.split, routed.scorer.score
         if params:
             raise ValueError(f"Passing {sorted(params)} to fit needs enable_metadata_routing=True")
-        if np.ndim(weights) == 0:  # one weight for all rows changes no score
+        if weights is None or np.ndim(weights) == 0:  # one weight for all rows changes no score
             return {}, {}
         return {}, {"sample_weight": np.asarray(weights, np.float64)}
 
