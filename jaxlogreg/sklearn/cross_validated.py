@@ -175,7 +175,7 @@ class LogisticRegressionCV(Estimator, linear_model.LogisticRegressionCV):
             return routed.splitter.split, routed.scorer.score
         if params:
             raise ValueError(f"Passing {sorted(params)} to fit needs enable_metadata_routing=True")
-        if weights is None or np.ndim(weights) == 0:  # one weight for all rows changes no score
+        if weights is None or np.isscalar(weights):  # one weight for all rows changes no score
             return {}, {}
         return {}, {"sample_weight": np.asarray(weights, np.float64)}
 
