@@ -54,10 +54,14 @@ def while_loop(going: Callable[[T], Array], body: Callable[[T], T], state: T) ->
     return state
 
 
+def either(condition: Array, if_true: Callable[[], T], if_false: Callable[[], T]) -> T:
+    if is_traced(condition):
+        return jax.lax.cond(condition, if_true, if_false)
+    return if_true() if condition else if_false()
+
+
 def when(needed: Array, compute: Callable[[], T], otherwise: T) -> T:
-    if is_traced(needed):
-        return jax.lax.cond(needed, compute, lambda: otherwise)
-    return compute() if needed else otherwise
+    return either(needed, compute, lambda: otherwise)
 
 
 def dot(left: Array, right: Array) -> Array:

@@ -41,7 +41,7 @@ def tolerance(problem: Problem, options: Options) -> np.ndarray:
         and not options.learning_rate
         and problem.n_rows <= SIX_DIGIT_ROWS
     ):
-        return np.where(problem.may_diverge, np.minimum(tol, 1e-15), tol)
+        return np.where(problem.may_diverge, np.minimum(tol, 1e-16), tol)
     return tol
 
 
@@ -49,7 +49,7 @@ def choose_method(problem: Problem, options: Options) -> Method:
     kind = choice.choose_metric(options.solver, problem.shape, bool(problem.may_diverge.any()))
     rule = choice.choose_rule(options.solver, kind, options.learning_rate, options.keep_iterates)
     slots = history.SLOTS if problem.n_models == 1 else BATCH_HISTORY_SLOTS
-    return Method(rule, kind, np.float64, slots, options.keep_iterates)
+    return Method(rule, kind, np.float64, slots, options.keep_iterates, problem.shape.head_size if kind == "pooled" else 0)
 
 
 def is_compiled(problem: Problem) -> bool:

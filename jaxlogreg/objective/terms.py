@@ -106,7 +106,7 @@ def gram(block: Block, options: GramOptions) -> Array:
     return block.X.gram(block.weights[:, None], options.center, options.dtype)
 
 
-def _row_curvature(
+def row_curvature(
     method: Callable[..., Array], block: Block, likelihood: Likelihood, theta: Array
 ) -> Array:
     curvature = likelihood.per_row(method, block, linear_predictor(block, theta))
@@ -115,25 +115,15 @@ def _row_curvature(
 
 def hessian_blocks(block: Block, likelihood: Likelihood, theta: Array, gram: GramOptions) -> Array:
     """The centred Hessian, one block for each pair of outputs: (M, pairs, 1 + d, 1 + d)."""
-    curvature = _row_curvature(likelihood.loss.curvature, block, likelihood, theta)
+    curvature = row_curvature(likelihood.loss.curvature, block, likelihood, theta)
     return block.X.gram(curvature, gram.center, gram.dtype).astype(theta.dtype)
-
-
-def pooled_hessian(
-    block: Block, likelihood: Likelihood, theta: Array, gram: GramOptions
-) -> tuple[Array, Array]:
-    """One centred Gram matrix for all models and outputs, and the curvature that each put in."""
-    curvature = _row_curvature(likelihood.loss.curvature_diagonal, block, likelihood, theta)
-    curvature = jnp.nan_to_num(curvature)  # an invalid model must not spoil the others
-    pooled = block.X.gram(curvature.mean((0, 1), keepdims=True), gram.center, gram.dtype)
-    return pooled[0].astype(theta.dtype), curvature.sum(-1, keepdims=True)
 
 
 def hessian_diagonal(
     block: Block, likelihood: Likelihood, theta: Array, gram: GramOptions
 ) -> tuple[Array, Array]:
     """The Hessian's row for the intercept, and the centred diagonal for the coefficients."""
-    curvature = _row_curvature(likelihood.loss.curvature_diagonal, block, likelihood, theta)
+    curvature = row_curvature(likelihood.loss.curvature_diagonal, block, likelihood, theta)
     return transpose_times(block, curvature), block.X.gram_diagonal(curvature, gram.center)
 
 

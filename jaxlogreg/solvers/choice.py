@@ -27,6 +27,8 @@ SOLVERS = ("auto", *RULES)
 MAX_DENSE_PARAMETERS = 5000
 """Beyond this, a dense Hessian is refused: with its factors it would take gigabytes."""
 
+HEAD_PASSES = 3
+
 
 @dataclass(frozen=True)
 class Shape:
@@ -45,18 +47,38 @@ class Shape:
 
     def metric_cost(self, kind: str) -> float:
         """Roughly what measuring a metric costs, in passes over the rows."""
-        width, vectors = self.n_columns + 1, self.n_outputs * self.n_sharing
-        # In units of one multiply-add in a matrix product. Reading X costs more than using it.
-        per_entry = 90 + 30 * vectors if self.is_sparse else 20 + 8 * vectors
-        one_pass = self.n_rows * (self.row_entries * per_entry + 250 * vectors)
-        per_row = 50 * self.row_entries**2 if self.is_sparse else (width + 30) * width
+        width = self.n_columns + 1
         if kind == "diagonal":
             return 2.0
         if kind == "pooled":
-            return 1 + (self.n_rows * per_row + 4 * width**3) / one_pass
-        n_pairs = self.n_outputs * (self.n_outputs + 1) / 2
-        per_model = self.n_rows * n_pairs * per_row + 4 * self.n_parameters**3
-        return 1 + self.n_sharing * per_model / one_pass
+            return 1 + (self.n_rows * self._gram_work(1) + 15 * width**3) / self._pass_work
+        work = self.n_rows * self._gram_work(self._n_grams)
+        return 1 + (work + 4 * self.n_sharing * self.n_parameters**3) / self._pass_work
+
+    @property
+    def head_size(self) -> int:
+        """How many directions a pooled metric can measure exactly in about `HEAD_PASSES`."""
+        by_rows = (HEAD_PASSES * self._pass_work / self.n_rows / self._n_grams) ** (1 / 2)
+        by_factor = (HEAD_PASSES * self._pass_work / 4 / self.n_sharing) ** (1 / 3) / self.n_outputs
+        return max(min(int(min(by_rows, by_factor)) // 8 * 8 - 1, self.n_columns), 1)
+
+    @property
+    def _n_grams(self) -> float:
+        return self.n_sharing * self.n_outputs * (self.n_outputs + 1) / 2
+
+    # Work is counted in multiply-adds of a matrix product. Reading X costs more than using it.
+    @property
+    def _pass_work(self) -> float:
+        vectors = self.n_outputs * self.n_sharing
+        per_entry = 90 + 30 * vectors if self.is_sparse else 20 + 8 * vectors
+        return self.n_rows * (self.row_entries * per_entry + 250 * vectors)
+
+    def _gram_work(self, n_grams: float) -> float:
+        """For each row."""
+        if self.is_sparse:
+            return n_grams * 50 * self.row_entries**2
+        width = self.n_columns + 1
+        return n_grams * (width**2 + 60) + 30 * width * min(n_grams, width)
 
 
 def check_solver(solver: Any, learning_rate: Any) -> None:
@@ -88,7 +110,7 @@ def choose_metric(solver: Any, shape: Shape, may_diverge: bool) -> str:
         )
     if solver == "newton" or (may_diverge and not too_wide):
         return "exact"
-    if shape.metric_cost("exact") <= (25 if shape.n_sharing == 1 else 6) and not too_wide:
+    if shape.metric_cost("exact") <= (25 if shape.n_sharing == 1 else 7) and not too_wide:
         return "exact"
     if shape.n_outputs * shape.n_sharing == 1:
         return "exact" if shape.metric_cost("exact") <= 150 and not too_wide else "diagonal"
@@ -102,7 +124,7 @@ def choose_rule(solver: Any, metric_kind: str, learning_rate: Any, keep_iterates
     if learning_rate is not None:
         return FixedRate(learning_rate)
     if solver == "auto":
-        return QuasiNewton() if metric_kind == "exact" else LBFGS()
+        return LBFGS() if metric_kind == "diagonal" else QuasiNewton()
     return BFGS(replay=keep_iterates) if solver == "bfgs" else RULES[solver]()
 
 
@@ -112,8 +134,9 @@ def choose_patience(rule: Rule, shape: Shape, metric_kind: str) -> float:
         return 0.0
     if not rule.searches:
         return np.inf  # a new metric would restart the optimiser
+    cost = HEAD_PASSES + 3 if metric_kind == "pooled" else shape.metric_cost(metric_kind)
     if isinstance(rule, QuasiNewton):
-        return shape.metric_cost(metric_kind) + 1
+        return cost + 1
     if isinstance(rule, NewtonCG) or (isinstance(rule, BFGS) and not rule.replay):
         return 4.0 if isinstance(rule, NewtonCG) else 0.0  # each step is many passes
-    return 2 * shape.metric_cost(metric_kind) + 16
+    return 2 * cost + 16

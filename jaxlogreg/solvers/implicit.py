@@ -14,8 +14,7 @@ from jax.scipy.sparse.linalg import cg
 
 from jaxlogreg.backend import Array, dot
 from jaxlogreg.objective.objective import Objective
-from jaxlogreg.solvers.loop import Outcome
-from jaxlogreg.solvers.metric import metric_at
+from jaxlogreg.solvers.loop import Method, Outcome
 from jaxlogreg.solvers.status import Status
 
 Inputs = TypeVar("Inputs")
@@ -24,7 +23,7 @@ Inputs = TypeVar("Inputs")
 def differentiable_optimum(
     optimise: Callable[[Inputs], Outcome],
     objective_of: Callable[[Inputs], tuple[Objective, Array | None]],
-    metric_kind: str,
+    method: Method,
 ) -> Callable[[Inputs], Outcome]:
     """Give `optimise` derivatives. They are NaN where it did not converge.
 
@@ -49,7 +48,7 @@ def differentiable_optimum(
         defined = jnp.where(outcome.status == Status.CONVERGED, 1, jnp.nan).astype(theta.dtype)
         gradient_change *= defined
         if lasso is None:
-            step = _newton_step(objective, theta, gradient_change, metric_kind)
+            step = _newton_step(objective, theta, gradient_change, method)
         else:
             step = _step_on_support(objective, theta, gradient_change, (theta != 0) | (lasso == 0))
         constant: Any = jax.tree.map(jax.custom_derivatives.zero_from_primal, outcome)
@@ -58,9 +57,9 @@ def differentiable_optimum(
     return optimum
 
 
-def _newton_step(objective: Objective, theta: Array, gradient: Array, metric_kind: str) -> Array:
+def _newton_step(objective: Objective, theta: Array, gradient: Array, method: Method) -> Array:
     """−H⁻¹·gradient, by conjugate gradients under a metric: one or two products if it is exact."""
-    metric = metric_at(*lax.stop_gradient((objective, theta)), metric_kind, theta.dtype)
+    metric = method.meter(lax.stop_gradient(objective))(lax.stop_gradient(theta), True)
 
     def whitened_hessian_times(vector: Array) -> Array:
         return metric.whiten(objective.hessian_times(theta, metric.unwhiten(vector)))

@@ -7,6 +7,7 @@ The same code is one compiled program when its inputs are traced, and is driven 
 they are not. Each costly operation has a single call site, which keeps compilation short.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from jaxlogreg.objective.objective import NullModel, Objective, Point
 from jaxlogreg.solvers import history, stopping
 from jaxlogreg.solvers.line_search import line_search
 from jaxlogreg.solvers.metric import Metric, metric_at
+from jaxlogreg.solvers.pooled import basis_of, pooled_metric_at
 from jaxlogreg.solvers.rule import Rule, View, ratio
 from jaxlogreg.solvers.status import Status
 from jaxlogreg.solvers.stopping import Limits, Tally
@@ -30,6 +32,21 @@ class Method:
     gram_dtype: Any = static()
     history_slots: int = static(default=history.SLOTS)
     keep_iterates: bool = static(default=False)
+    head_size: int = static(default=0)
+
+    @property
+    def ends_with_newton_step(self) -> bool:
+        return self.rule.ends_with_newton_step and self.metric_kind == "exact"
+
+    def meter(self, objective: Objective) -> Callable[[Array, Array], Metric]:
+        """What measures a metric at a theta, given whether a rough one has proved too slow."""
+        kind, dtype = self.metric_kind, self.gram_dtype
+        if kind != "pooled":
+            return lambda theta, _: metric_at(objective, theta, kind, dtype)
+        basis = basis_of(objective, dtype)
+        return lambda theta, is_slow: pooled_metric_at(
+            objective, theta, basis, self.head_size, dtype, is_slow
+        )
 
 
 class Outcome(NamedTuple):
@@ -57,6 +74,7 @@ class _Run(NamedTuple):
     status: Array
     newton_step: Array
     gap: Array
+    optimism: Array
 
 
 class _Round(NamedTuple):
@@ -71,7 +89,9 @@ class _Round(NamedTuple):
     direction: Array
     memory: Any
     first_gap: Array
+    rate: Array
     optimism: Array
+    target: Array
 
 
 def minimise(
@@ -87,14 +107,18 @@ def minimise(
         status=stopping.first_status(null),
         newton_step=xp.zeros_like(start),
         gap=unknown,
+        optimism=xp.ones_like(unknown),
     )
+    measure = method.meter(objective)
     run = while_loop(
         lambda run: (run.status == Status.RUNNING).any(),
-        lambda run: _run_round(objective, null, method, limits, run),
+        lambda run: _run_round(
+            objective, null, measure(run.point.theta, run.tally.n_iter.any()), method, limits, run
+        ),
         run,
     )
     theta, cost, _ = run.point
-    if method.rule.ends_with_newton_step and method.metric_kind == "exact":
+    if method.ends_with_newton_step:
         converged = run.status == Status.CONVERGED
         theta = xp.where(converged, theta + run.newton_step, theta)
         cost = xp.where(converged, cost - run.gap, cost)
@@ -102,11 +126,10 @@ def minimise(
 
 
 def _run_round(
-    objective: Objective, null: NullModel, method: Method, limits: Limits, run: _Run
+    objective: Objective, null: NullModel, metric: Metric, method: Method, limits: Limits, run: _Run
 ) -> _Run:
     xp = namespace(run.status)
     running = run.status == Status.RUNNING
-    metric = metric_at(objective, run.point.theta, method.metric_kind, method.gram_dtype)
     conditioning = xp.asarray(metric.conditioning)
     unusable = conditioning < limits.min_conditioning
     zero = xp.zeros_like(run.newton_step)
@@ -120,21 +143,33 @@ def _run_round(
         direction=zero,
         memory=method.rule.init(zero),
         first_gap=run.gap,
-        optimism=xp.ones_like(run.gap),
+        rate=xp.zeros_like(run.gap),
+        optimism=run.optimism,
+        target=run.gap,
     )
     state = while_loop(
         lambda state: state.active.any(),
-        lambda state: _iterate(objective, null, metric, method.rule, limits, state),
+        lambda state: _iterate(objective, null, metric, method, limits, state),
         state,
     )
 
     point, gap = state.point, dot(state.gradient, state.gradient) / 2
     newton_step = -metric.unwhiten(state.gradient)
-    gap_is_small = gap * state.optimism <= stopping.target_gap(limits, state.tally, point.cost)
+    gap_is_small = gap <= state.target
     is_flat = stopping.nearly_flat(limits, point.cost, gap, null.cost)
+
+    def look_ahead() -> tuple[Array, Array]:
+        if method.metric_kind == "exact":
+            return objective.reach(point.theta - run.point.theta, newton_step)
+        diagonal = metric_at(objective, point.theta, "diagonal", point.theta.dtype)
+        whitened = diagonal.whiten(point.gradient)
+        allowed = stopping.DIAGONAL_SLACK * stopping.target_gap(limits, state.tally, point.cost)
+        step = diagonal.unwhiten(whitened)
+        return xp.where(dot(whitened, whitened) / 2 <= allowed, 0 * gap, np.inf), objective.reach(step, step)[0]
+
     drift, reach = when(
         (running & ~unusable & (gap_is_small | is_flat)).any() & limits.certify,
-        lambda: objective.reach(point.theta - run.point.theta, newton_step),
+        look_ahead,
         (xp.full_like(gap, np.inf), xp.zeros_like(gap)),
     )
     status, tally = stopping.verdict(
@@ -156,14 +191,16 @@ def _run_round(
         xp.where(running, status, run.status).astype(xp.int32),
         xp.where(running, newton_step, run.newton_step),
         xp.where(running, gap, run.gap),
+        # If an approximate metric's small gap did not stand up, ask more of it.
+        xp.where(gap_is_small & (method.metric_kind != "exact"), 100, 1) * run.optimism,
     )
 
 
 def _iterate(
-    objective: Objective, null: NullModel, metric: Metric, rule: Rule, limits: Limits, old: _Round
+    objective: Objective, null: NullModel, metric: Metric, method: Method, limits: Limits, old: _Round
 ) -> _Round:
     """Take the step that is waiting, and choose the next. A round begins with no step waiting."""
-    xp = namespace(old.active)
+    xp, rule = namespace(old.active), method.rule
     n_steps = old.n_steps + 1
     stepped = old.active & (n_steps > 0)
     direction = metric.unwhiten(old.direction) if rule.whitened else old.direction
@@ -173,22 +210,31 @@ def _iterate(
     )
 
     gradient = metric.whiten(point.gradient)
-    gap = dot(gradient, gradient) / 2
+    gap, old_gap = dot(gradient, gradient) / 2, dot(old.gradient, old.gradient) / 2
     step = xp.where(stepped, length * old.direction, 0)
     tally = stopping.count_step(old.tally, stepped, rule.iterations(old.memory), point.cost, gap)
     optimism = old.optimism
     if rule.searches:
         # A step that gained more than the whole estimated gap shows how far off the metric is.
         gained = -dot(gradient + old.gradient, step)
-        optimism = xp.maximum(optimism, ratio(gained, dot(old.gradient, old.gradient), otherwise=1))
+        optimism = xp.maximum(optimism, ratio(gained, 2 * old_gap, otherwise=1))
 
     target = stopping.target_gap(limits, tally, point.cost) / optimism
+    if method.ends_with_newton_step:
+        target *= stopping.credit_for_last_step(gap, old_gap)
+    target = xp.where(old.active, target, old.target)
     first_gap = xp.where(n_steps == 0, gap, old.first_gap)
     ended = (gap <= target) | (length == 0) | stopping.has_vanished(limits, point.cost, null.cost)
     if rule.searches:
         ended |= tally.idle >= stopping.IDLE_AT_STALL
     active = old.active & ~(stepped & ended) & (tally.n_iter < limits.max_iter) & xp.isfinite(gap)
-    active &= ~_wants_new_metric(active, n_steps, limits.patience, first_gap, gap, target)
+    patience = limits.patience
+    if method.metric_kind != "exact":
+        # Near the optimum, a new approximate metric would be no better than this one.
+        patience *= xp.where(first_gap < 1e-3 * point.cost, 16, 1)
+    # The round ends if, at its recent rate, some model would need more steps than a metric costs.
+    rate = xp.where(n_steps > 1, (2 * old.rate + xp.log(old_gap / gap)) / 3, xp.log(old_gap / gap))
+    active &= ~(active & (xp.log(gap / target) >= patience * rate) & (n_steps > patience / 2)).any()
 
     change = xp.where(stepped, gradient - old.gradient, 0)
     budget = limits.max_iter - tally.n_iter
@@ -196,14 +242,5 @@ def _iterate(
     direction, memory = rule.direction(view, old.memory)
     record = history.record_point(old.record, tally.n_iter, point)
     return _Round(
-        point, tally, record, active, n_steps, gradient, direction, memory, first_gap, optimism
+        point, tally, record, active, n_steps, gradient, direction, memory, first_gap, rate, optimism, target
     )
-
-
-def _wants_new_metric(
-    active: Array, n_steps: Array, patience: Array, first_gap: Array, gap: Array, target: Array
-) -> Array:
-    """Whether, at this round's rate, finishing would cost some model more than a new metric."""
-    xp = namespace(gap)
-    too_slow = n_steps * xp.log(gap / target) >= patience * xp.log(first_gap / gap)
-    return (active & too_slow).any() & (n_steps > patience / 2)

@@ -2,7 +2,7 @@
 
 A metric whitens a gradient. Half the squared length of the result estimates how far the cost is
 above its minimum, and the transposed map turns it into Newton's step. Three kinds trade accuracy
-for cost: each model's own Hessian, one Gram matrix for all models and outputs, and a diagonal.
+for cost: "exact" is each model's own Hessian, "diagonal" its diagonal, and `pooled` lies between.
 """
 
 from collections.abc import Callable
@@ -22,15 +22,21 @@ from jaxlogreg.objective.objective import Objective
 class Metric:
     """Centre by `center` (M, K, d), multiply by `scale` (M, K, 1 + d), then by `root`.
 
-    `root` is an inverse Cholesky factor, over all outputs or over the columns of one.
+    `root` (M, P, P) is an inverse Cholesky factor, or None for a diagonal metric.
     `conditioning` is a lower bound on the smallest eigenvalue of the matrix that was factored.
     """
 
     center: Array
     scale: Array
-    root: Array | None
+    root: Array
     conditioning: Array
     n_outputs: int = static()
+
+    def transform(self, centered: Array) -> Array:
+        scaled = (centered * self.scale).reshape(len(centered), -1)
+        if self.root is None:
+            return scaled
+        return jnp.einsum("mq,mpq->mp", scaled, self.root, precision=EXACT)
 
     def whiten(self, gradient: Array) -> Array:
         return _settle(_whiten(self, gradient))
@@ -51,11 +57,7 @@ def _whiten(metric: Metric, gradient: Array) -> Array:
         # Softmax ignores a shift of all outputs together; steps must leave that shift at zero.
         slopes = slopes - slopes.mean(1, keepdims=True)
     center = jnp.pad(metric.center, ((0, 0), (0, 0), (1, 0)))
-    scaled = (slopes - center * slopes[..., :1]) * metric.scale
-    if metric.root is None:
-        return scaled.reshape(n_models, -1)
-    vectors = scaled.reshape(len(metric.root), -1, metric.root.shape[-1])
-    return jnp.einsum("mkq,mpq->mkp", vectors, metric.root, precision=EXACT).reshape(n_models, -1)
+    return metric.transform(slopes - center * slopes[..., :1]).reshape(n_models, -1)
 
 
 @kernel
@@ -68,16 +70,16 @@ def rounding_level(dtype: Any, size: int) -> float:
     return 2 * float(np.finfo(dtype).eps) * size**0.5
 
 
-def _inverse_root(diagonal: Array, free: Array) -> Array:
+def inverse_root(diagonal: Array, free: Array) -> Array:
     return jnp.where(free & (diagonal > 0), lax.rsqrt(diagonal), 0)
 
 
-def _factor(matrix: Array, free: Array, dtype: Any) -> tuple[Array, Array, Array]:
+def factor(matrix: Array, free: Array, dtype: Any) -> tuple[Array, Array, Array]:
     """Scale to a unit diagonal and invert the Cholesky factor. Fixed and empty columns get 0."""
     size = matrix.shape[-1]
     identity = jnp.eye(size, dtype=matrix.dtype)
     diagonal = (matrix * identity).sum(-1)
-    scale = _inverse_root(diagonal, free)
+    scale = inverse_root(diagonal, free)
     correlation = jnp.where(identity, 1, matrix * scale[:, None] * scale[:, :, None])
 
     def attempt(state: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -107,7 +109,8 @@ def join_blocks(blocks: Array, n_outputs: int) -> Array:
     return (blocks[:, None] if n_outputs == 1 else blocks[:, pair]).swapaxes(2, 3)
 
 
-def _finish_exact(blocks: Array, bare: Objective, dtype: Any) -> Metric:
+def factor_blocks(blocks: Array, bare: Objective, dtype: Any) -> tuple[Array, Array, Array]:
+    """`factor` for the Hessian of the cost whose loss has these `terms.hessian_blocks`."""
     n_models, n_outputs, width = len(blocks), bare.n_outputs, blocks.shape[-1]
     hessian = join_blocks(blocks, n_outputs)
     if n_outputs > 1:
@@ -117,17 +120,12 @@ def _finish_exact(blocks: Array, bare: Objective, dtype: Any) -> Metric:
     size = n_outputs * width
     ridge = bare.ridge[:, :, None] * jnp.eye(size, dtype=blocks.dtype)
     hessian = (hessian.reshape(n_models, size, size) + ridge) / bare.total_weight[:, :, None]
-    scale, root, conditioning = _factor(hessian, jnp.tile(bare.free, n_outputs), dtype)
-    return Metric(bare.center[:, None], bare.by_output(scale), root, conditioning, n_outputs)
+    scale, root, conditioning = factor(hessian, jnp.tile(bare.free, n_outputs), dtype)
+    return bare.by_output(scale), root, conditioning
 
 
-def _finish_pooled(sums: tuple[Array, Array], bare: Objective, dtype: Any) -> Metric:
-    gram, curvature = sums
-    ridge = bare.by_output(bare.ridge).mean((0, 1))
-    scale, root, conditioning = _factor(gram + jnp.diag(ridge), bare.free[:1], dtype)
-    share = curvature / gram[0, 0, 0] / bare.total_weight[:, :, None]
-    scale = scale * _inverse_root(share, bare.free[:, None])
-    return Metric(bare.center[:, None], scale, root, conditioning, bare.n_outputs)
+def _finish_exact(blocks: Array, bare: Objective, dtype: Any) -> Metric:
+    return Metric(bare.center[:, None], *factor_blocks(blocks, bare, dtype), bare.n_outputs)
 
 
 def _finish_diagonal(sums: tuple[Array, Array], bare: Objective, dtype: Any) -> Metric:
@@ -137,13 +135,12 @@ def _finish_diagonal(sums: tuple[Array, Array], bare: Objective, dtype: Any) -> 
     center = jnp.where(bare.free[:, None, :1], first_row[..., 1:] / curvature, given)
     squares = jnp.maximum(squares - curvature * (center - given) ** 2, 1e-6 * squares)
     diagonal = jnp.concatenate([curvature, squares], -1) + bare.by_output(bare.ridge)
-    scale = _inverse_root(diagonal / bare.total_weight[:, :, None], bare.free[:, None])
+    scale = inverse_root(diagonal / bare.total_weight[:, :, None], bare.free[:, None])
     return Metric(center, scale, None, jnp.ones_like(bare.total_weight), bare.n_outputs)
 
 
 _KINDS: dict[str, tuple[Callable[..., Any], Callable[..., Metric]]] = {
     "exact": (terms.hessian_blocks, kernel(_finish_exact, (2,))),
-    "pooled": (terms.pooled_hessian, kernel(_finish_pooled, (2,))),
     "diagonal": (terms.hessian_diagonal, kernel(_finish_diagonal, (2,))),
 }
 

@@ -98,7 +98,7 @@ def solve(
         patience=choice.choose_patience(rule, shape, kind),
         may_diverge=True,
     )
-    method = Method(rule, kind, dtype, keep_iterates=keep_iterates)
+    method = Method(rule, kind, dtype, keep_iterates=keep_iterates, head_size=shape.head_size if kind == "pooled" else 0)
     data = tuple(None if a is None else jnp.asarray(a) for a in (X, y, weights, offset))
     return _solve(data, alpha, l1_ratio, start, method, limits, loss, fit_intercept)
 
@@ -146,7 +146,7 @@ def _solve(
         return jax.tree.map(lambda value: jnp.asarray(value, dtype), tree)
 
     optimum = differentiable_optimum(
-        optimise, lambda inputs: set_up(inputs, inputs.block)[::2], method.metric_kind
+        optimise, lambda inputs: set_up(inputs, inputs.block)[::2], method
     )
     limits = limits._replace(tol=as_dtype(limits.tol))
     block = as_block(*data, dtype)

@@ -8,6 +8,9 @@ weights. A fit has converged when
 - the Hessian behind the gap was measured close by; and
 - Newton's step would barely move any row's linear predictor. That proves that a finite optimum
   exists: on separated data the step moves some row by 1 or more, however small the gap.
+
+Under an approximate metric the gap is an estimate, so the last two points are asked of the
+Hessian's diagonal, measured anew: it shows a flat direction that the metric has hidden.
 """
 
 from typing import Any, NamedTuple
@@ -23,6 +26,8 @@ MAX_DRIFT = 2.5
 SETTLED_REACH = 0.02
 DIVERGING_REACH = 0.1
 STRIKES_FOR_SEPARATION = 3
+DIAGONAL_SLACK = 30
+"""Correlated columns make the gap under a diagonal metric larger than the true one."""
 IDLE_AT_ROUNDING = 15
 """After this many iterations without progress, the precision at hand allows no better."""
 IDLE_AT_STALL = 50
@@ -56,9 +61,9 @@ class Tally(NamedTuple):
 
 def default_tolerance(dtype: Any, n_observations: Array) -> Array:
     """Small enough to leave each coefficient within a thousandth of its standard error."""
-    return (
-        1e-10 if dtype == np.float32 else np.maximum(1e-7 / np.maximum(n_observations, 1e3), 1e-20)
-    )
+    if dtype == np.float32:
+        return 1e-10
+    return np.maximum(5e-7 / np.maximum(n_observations, 5e4), 1e-20)
 
 
 def _sure_precision(cost: Array) -> float:
@@ -101,6 +106,12 @@ def target_gap(limits: Limits, tally: Tally, cost: Array) -> Array:
     xp = namespace(cost)
     at_rounding = tally.idle >= IDLE_AT_ROUNDING
     return cost * xp.maximum(limits.tol, at_rounding * _sure_precision(cost)).astype(cost.dtype)
+
+
+def credit_for_last_step(gap: Array, previous_gap: Array) -> Array:
+    """How much of the gap a closing Newton step is sure to remove, as a divisor."""
+    xp = namespace(gap)
+    return xp.clip(xp.nan_to_num(previous_gap / gap / 10), 1, 100)
 
 
 def has_vanished(limits: Limits, cost: Array, null_cost: Array) -> Array:
