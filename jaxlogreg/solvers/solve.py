@@ -100,7 +100,7 @@ def solve(
         patience=choice.choose_patience(rule, shape, kind),
         may_diverge=True,
     )
-    method = Method(rule, kind, dtype, keep_iterates=keep_iterates)
+    method = Method(rule, kind, dtype, keep_iterates=keep_iterates, head_size=shape.head_size if kind == "pooled" else 0)
     data = tuple(None if a is None else jnp.asarray(a) for a in (X, y, weights, offset))
     run = functools.partial(_solve, loss=loss, fit_intercept=fit_intercept)
     mesh = jax.typeof(X).sharding.mesh
@@ -155,7 +155,7 @@ def _solve(
         return jax.tree.map(lambda value: jnp.asarray(value, dtype), tree)
 
     optimum = differentiable_optimum(
-        optimise, lambda inputs: set_up(inputs, inputs.block)[::2], method.metric_kind
+        optimise, lambda inputs: set_up(inputs, inputs.block)[::2], method
     )
     limits = limits._replace(tol=as_dtype(limits.tol))
     block = as_block(*data, dtype)
