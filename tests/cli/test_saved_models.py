@@ -5,22 +5,20 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from sklearn import metrics
 from sklearn.datasets import dump_svmlight_file
-from sklearn.linear_model import LogisticRegression
 
 from jaxlogreg.cli import new_rows
 
 NUMBERS = ["age", "income", "balance"]
 
 
-def peer_chances(frame, y, **options):
-    X = frame[NUMBERS].to_numpy()
-    X = (X - X.mean(0)) / X.std(0)
-    peer = LogisticRegression(solver="newton-cholesky", tol=1e-12)
-    peer.set_params(**({"alpha": 0.0} if "alpha" in peer.get_params() else {"C": 1e15}))
-    return peer.fit(X, y, **options).predict_proba(X)
+def peer_chances(frame, y):
+    X = sm.add_constant(frame[NUMBERS].to_numpy().astype(float))
+    codes = np.unique(np.asarray(y), return_inverse=True)[1]
+    return sm.MNLogit(codes, X).fit(disp=False).predict(X)
 
 
 @pytest.fixture
