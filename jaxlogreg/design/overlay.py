@@ -28,13 +28,16 @@ class Overlay:
         return self.base.times(coef) + self.top.times(coef[..., self.columns])
 
     def transpose_times(self, values: Array) -> Array:
-        sums = self.base.transpose_times(values)
-        return sums.at[..., self.columns].set(self.top.transpose_times(values))
+        return self._with_top(self.base.transpose_times(values), self.top.transpose_times(values))
 
     def gram_diagonal(self, weights: Array, center: Array) -> Array:
         squares = self.base.gram_diagonal(weights, center)
         own = self.top.gram_diagonal(weights, center[:, self.columns])
-        return squares.at[..., self.columns].set(own)
+        return self._with_top(squares, own)
+
+    def _with_top(self, of_base: Array, of_top: Array) -> Array:
+        of_base = jnp.broadcast_to(of_base, (len(of_top), *of_base.shape[1:]))
+        return of_base.at[..., self.columns].set(of_top)
 
     def gram(self, weights: Array, center: Array, dtype: Any) -> Array:
         n_models, n_weights, n_rows = weights.shape

@@ -50,7 +50,14 @@ def choose_method(problem: Problem, options: Options) -> Method:
     kind = choice.choose_metric(options.solver, problem.shape, bool(problem.may_diverge.any()))
     rule = choice.choose_rule(options.solver, kind, options.learning_rate, options.keep_iterates)
     slots = history.SLOTS if problem.n_models == 1 else BATCH_HISTORY_SLOTS
-    return Method(rule, kind, np.float64, slots, options.keep_iterates, problem.shape.head_size if kind == "pooled" else 0)
+    return Method(
+        rule,
+        kind,
+        np.float64,
+        slots,
+        options.keep_iterates,
+        problem.shape.head_size if kind == "pooled" else 0,
+    )
 
 
 def is_compiled(problem: Problem) -> bool:

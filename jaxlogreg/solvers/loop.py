@@ -165,7 +165,9 @@ def _run_round(
         whitened = diagonal.whiten(point.gradient)
         allowed = stopping.DIAGONAL_SLACK * stopping.target_gap(limits, state.tally, point.cost)
         step = diagonal.unwhiten(whitened)
-        return xp.where(dot(whitened, whitened) / 2 <= allowed, 0 * gap, np.inf), objective.reach(step, step)[0]
+        return xp.where(dot(whitened, whitened) / 2 <= allowed, 0 * gap, np.inf), objective.reach(
+            step, step
+        )[0]
 
     drift, reach = when(
         (running & ~unusable & (gap_is_small | is_flat)).any() & limits.certify,
@@ -197,7 +199,12 @@ def _run_round(
 
 
 def _iterate(
-    objective: Objective, null: NullModel, metric: Metric, method: Method, limits: Limits, old: _Round
+    objective: Objective,
+    null: NullModel,
+    metric: Metric,
+    method: Method,
+    limits: Limits,
+    old: _Round,
 ) -> _Round:
     """Take the step that is waiting, and choose the next. A round begins with no step waiting."""
     xp, rule = namespace(old.active), method.rule
@@ -242,5 +249,16 @@ def _iterate(
     direction, memory = rule.direction(view, old.memory)
     record = history.record_point(old.record, tally.n_iter, point)
     return _Round(
-        point, tally, record, active, n_steps, gradient, direction, memory, first_gap, rate, optimism, target
+        point,
+        tally,
+        record,
+        active,
+        n_steps,
+        gradient,
+        direction,
+        memory,
+        first_gap,
+        rate,
+        optimism,
+        target,
     )

@@ -96,7 +96,8 @@ def factor(matrix: Array, free: Array, dtype: Any) -> tuple[Array, Array, Array]
     root = lax.linalg.triangular_solve(
         lower, jnp.broadcast_to(identity, lower.shape), left_side=True, lower=True
     )
-    has_empty_column = (free & (diagonal <= 0)).any(-1, keepdims=True)
+    # Squares that underflow or overflow lose a column, and must not pass unnoticed.
+    has_empty_column = (free & ((diagonal <= 0) | jnp.isposinf(diagonal))).any(-1, keepdims=True)
     conditioning = jnp.where(has_empty_column, 0, 1 / (root**2).sum((1, 2))[:, None])
     return scale, root, conditioning
 
@@ -153,3 +154,10 @@ def metric_at(objective: Objective, theta: Array, kind: str, dtype: Any) -> Metr
         term, objective.likelihood, objective.by_output(theta), options
     )
     return finish(sums, objective.without_rows(), dtype)
+
+
+def conditioning_of_columns(objective: Objective) -> Array:
+    """That of the Gram matrix, which no saturated linear predictor can spoil."""
+    dtype = objective.center.dtype
+    gram = objective.rows.sum(terms.gram, terms.GramOptions(objective.center, dtype))
+    return factor(gram[:, 0], objective.free, dtype)[2]

@@ -18,6 +18,7 @@ from jaxlogreg.solvers import choice
 from jaxlogreg.solvers.history import History, as_history
 from jaxlogreg.solvers.implicit import differentiable_optimum
 from jaxlogreg.solvers.loop import Method, Outcome, minimise
+from jaxlogreg.solvers.metric import conditioning_of_columns
 from jaxlogreg.solvers.proximal import canonical, cold_start, minimise_proximal
 from jaxlogreg.solvers.quadratic import Nonsmooth
 from jaxlogreg.solvers.start import default_start, usable_start
@@ -100,7 +101,13 @@ def solve(
         patience=choice.choose_patience(rule, shape, kind),
         may_diverge=True,
     )
-    method = Method(rule, kind, dtype, keep_iterates=keep_iterates, head_size=shape.head_size if kind == "pooled" else 0)
+    method = Method(
+        rule,
+        kind,
+        dtype,
+        keep_iterates=keep_iterates,
+        head_size=shape.head_size if kind == "pooled" else 0,
+    )
     data = tuple(None if a is None else jnp.asarray(a) for a in (X, y, weights, offset))
     run = functools.partial(_solve, loss=loss, fit_intercept=fit_intercept)
     mesh = jax.typeof(X).sharding.mesh
@@ -141,6 +148,8 @@ def _solve(
             theta = default_start(null, method.rule)
         else:
             theta = usable_start(objective, null, method.rule, inputs.start.reshape(1, -1))
+        if method.metric_kind == "exact" and not (start is None and inputs.block.offset is None):
+            limits = limits._replace(known_conditioning=conditioning_of_columns(objective))
         if lasso is None:
             return minimise(objective, null, theta, method, limits)
         null = null._replace(invalid=null.invalid | (lasso < 0).any())

@@ -38,6 +38,7 @@ class Limits(NamedTuple):
 
     `patience` is what a new metric costs, counted in iterations. `may_diverge` is false where a
     penalty guarantees an optimum. Without `certify`, a small gap is enough to stop.
+    `known_conditioning` is that of the columns themselves, if the start might not show it.
     """
 
     tol: Array
@@ -46,6 +47,7 @@ class Limits(NamedTuple):
     may_diverge: Array
     min_conditioning: Array = 0.0
     certify: Array = True
+    known_conditioning: Array = 0.0
 
 
 class Tally(NamedTuple):
@@ -142,7 +144,7 @@ def verdict(
     lost_direction = (
         limits.may_diverge
         & (conditioning <= 100 * float(xp.finfo(drift.dtype).eps))
-        & (conditioning < tally.best_conditioning / 100)
+        & (conditioning < xp.maximum(tally.best_conditioning, limits.known_conditioning) / 100)
     )
     certified = (drift <= MAX_DRIFT) & (reach <= SETTLED_REACH) & ~lost_direction
     diverging = is_flat & ((reach >= DIVERGING_REACH) | lost_direction)

@@ -51,6 +51,14 @@ def test_any_start_leads_to_the_optimum(x64):
     np.testing.assert_allclose(solutions.theta, np.tile(optimum(X, y), (60, 1)), rtol=1e-6)
 
 
+def test_a_start_far_along_a_separating_direction_is_not_an_optimum(x64):
+    flag = np.arange(200) < 5
+    hidden = np.column_stack([X[:, :2], X[:, 1] + flag])
+    for distance in (60.0, 800.0):
+        start = np.array([0, 0, -distance, distance])
+        assert jlr.solve(hidden, y | flag, start=start).status == jlr.Status.SEPARATED
+
+
 def test_new_values_compile_nothing(x64, compilations):
     jlr.solve(X, y, alpha=1.0, tol=1e-8, max_iter=50)
     compilations.clear()

@@ -27,5 +27,7 @@ class QuasiNewton(Rule):
         gradient, step, change = view.gradient, view.step, view.change
         weight = ratio(1, dot(step, change), otherwise=0)
         along_step = weight * dot(step, gradient)
-        rest = (gradient - along_step * change) * ratio(1, weight * dot(change, change), otherwise=1)
+        rest = (gradient - along_step * change) * ratio(
+            1, weight * dot(change, change), otherwise=1
+        )
         return -(rest + (along_step - weight * dot(change, rest)) * step), memory
