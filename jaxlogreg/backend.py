@@ -64,6 +64,18 @@ def when(needed: Array, compute: Callable[[], T], otherwise: T) -> T:
     return either(needed, compute, lambda: otherwise)
 
 
+def contract(pattern: str, left: Array, right: Array) -> Array:
+    """`einsum` at the full precision of the operands' dtype."""
+    usual = functools.partial(jnp.einsum, pattern)
+    # Asking for precision takes XLA off its fastest path on a CPU, where it changes nothing.
+    if left.dtype == np.float64:
+        return usual(left, right)
+    exact = functools.partial(usual, precision=EXACT)
+    if min(left.ndim, right.ndim) > 1:
+        return exact(left, right)
+    return jax.lax.platform_dependent(left, right, cpu=usual, default=exact)
+
+
 def dot(left: Array, right: Array) -> Array:
     """One inner product per model, as a column."""
     return (left * right).sum(-1, keepdims=True)

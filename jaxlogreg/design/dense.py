@@ -2,11 +2,10 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxlogreg.backend import EXACT, Array, pytree, static
+from jaxlogreg.backend import Array, contract, pytree, static
 
 
 @pytree
@@ -20,7 +19,9 @@ class Dense:
     columnar: bool = static(default=False)
 
     def window(self, start: Array, size: int, dtype: Any) -> "Dense":
-        values = lax.dynamic_slice_in_dim(self.values, start, size, self._row_axis)
+        values = lax.dynamic_slice_in_dim(
+            self.values, start, size, self._row_axis, allow_negative_indices=False
+        )
         return Dense(values.astype(dtype), self.columnar)
 
     def times(self, coef: Array) -> Array:
@@ -35,15 +36,26 @@ class Dense:
         ones[3 - self._row_axis] = (1, 0, 0)
         z = lax.pad(centered, jnp.ones((), dtype), ones)
         weights = weights.astype(dtype)
-        left, right = ("pn", "qn") if self.columnar else ("np", "nq")
-        n_weights = weights.shape[0] * weights.shape[1]
-        if len(z) == 1 and 2 * n_weights >= z.shape[3 - self._row_axis]:
-            # Many weightings of one narrow X: a single large product with each row's outer product.
-            outer = jnp.einsum(f"{left},{right}->npq", z[0], z[0], precision=EXACT)
-            return jnp.einsum("mkn,npq->mkpq", weights, outer, precision=EXACT)
-        weighted = z[:, None] * jnp.expand_dims(weights, 4 - self._row_axis)
-        stack, z = ("", z[0]) if len(z) == 1 else ("m", z)
-        return jnp.einsum(f"mk{left},{stack}{right}->mkpq", weighted, z, precision=EXACT)
+        n_models, n_weights, n_rows = weights.shape
+        size, left, right = (
+            z.shape[3 - self._row_axis],
+            *(("pn", "qn") if self.columnar else ("np", "nq")),
+        )
+        if len(z) > 1:
+            weighted = z[:, None] * jnp.expand_dims(weights, 4 - self._row_axis)
+            return contract(f"mk{left},m{right}->mkpq", weighted, z)
+        z, weights = z[0], weights.reshape(-1, n_rows)
+        # Each form keeps the rows where they are, since XLA's transposes are slow.
+        if 2 * len(weights) >= size:
+            # Many weightings of a narrow X: one large product with each row's outer product.
+            outer = z[:, None] * z if self.columnar else z[:, :, None] * z[:, None]
+            gram = Dense(_merged(outer, self.columnar), self.columnar).transpose_times(
+                weights[None]
+            )
+        else:
+            weighted = weights[:, None] * z if self.columnar else weights.T[:, :, None] * z[:, None]
+            gram = contract(f"{left},{right}->pq", _merged(weighted, self.columnar)[0], z)
+        return gram.reshape(n_models, n_weights, size, size)
 
     def gram_diagonal(self, weights: Array, center: Array) -> Array:
         return Dense(self._centered(center) ** 2, self.columnar).transpose_times(weights)
@@ -57,32 +69,44 @@ class Dense:
 
     def _contract(self, pattern: str, operand: Array, values: Array) -> Array:
         axes = "dn" if self.columnar else "nd"
+        if len(values) == 1 and operand.shape[:2] == (1, 1):
+            plain = pattern.format(axes).replace("mk", "")
+            return contract(plain, operand[0, 0], values[0])[None, None]
         if len(values) == 1:
-            return jnp.einsum(pattern.format(axes), operand, values[0], precision=EXACT)
-        return jnp.einsum(pattern.format("m" + axes), operand, values, precision=EXACT)
+            return contract(pattern.format(axes), operand, values[0])
+        return contract(pattern.format("m" + axes), operand, values)
+
+
+def _merged(values: Array, columnar: bool) -> Array:
+    """An array with two axes beside that of the rows, as the values of a `Dense`."""
+    return (
+        values.reshape(1, -1, values.shape[-1]) if columnar else values.reshape(1, len(values), -1)
+    )
 
 
 @pytree
-class FlatView:
+class RowMajorView:
     """A dense matrix that starts `skip` elements into a flat buffer.
 
     JAX shares memory only with buffers aligned to 64 bytes, which NumPy's seldom are.
-    `column_stride` is None for row-major order.
     """
 
     buffer: Array
     skip: Array
-    column_stride: Array | None
     n_columns: int = static()
 
     def window(self, start: Array, size: int, dtype: Any) -> Dense:
-        def run(first: Array, length: int) -> Array:
-            return lax.dynamic_slice_in_dim(
-                self.buffer, self.skip + first, length, allow_negative_indices=False
-            )
+        first, length = self.skip + start * self.n_columns, size * self.n_columns
+        rows = lax.dynamic_slice_in_dim(self.buffer, first, length, allow_negative_indices=False)
+        return Dense(rows.reshape(1, size, -1).astype(dtype))
 
-        if self.column_stride is None:
-            rows = run(start * self.n_columns, size * self.n_columns).reshape(1, size, -1)
-            return Dense(rows.astype(dtype))
-        firsts = start + self.column_stride * jnp.arange(self.n_columns)
-        return Dense(jax.vmap(run, (0, None))(firsts, size)[None].astype(dtype), columnar=True)
+
+@pytree
+class ColumnMajorView:
+    """The rows from `skip` on of a buffer (1, d, n)."""
+
+    buffer: Array
+    skip: Array
+
+    def window(self, start: Array, size: int, dtype: Any) -> Dense:
+        return Dense(self.buffer, columnar=True).window(self.skip + start, size, dtype)

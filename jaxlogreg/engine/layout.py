@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxlogreg.design.dense import Dense, FlatView
+from jaxlogreg.design.dense import ColumnMajorView, Dense, RowMajorView
 from jaxlogreg.design.matrix import Storage
 from jaxlogreg.design.overlay import Overlay
 from jaxlogreg.design.rows import Piece, Rows, block_rows
@@ -73,7 +73,10 @@ def copied_piece(problem: Problem, width: int = 0) -> Rows:
     elif n_rows <= 4096:
         capacity, block = 4096, min(block_rows(n_columns), 256)
     else:
-        capacity, block = SMALL_ELEMENTS // max(n_columns, 1), block_rows(n_columns)
+        capacity, block = (
+            SMALL_ELEMENTS // max(n_columns, 1),
+            block_rows(n_columns + 2 * (problem.n_models * problem.loss.n_outputs - 1)),
+        )
         while capacity < n_rows:
             capacity = 4 * max(capacity, block)
     values = memory.aligned_empty((len(X), capacity, max(width, n_columns)), np.float64)
@@ -108,51 +111,55 @@ def shared_pieces(problem: Problem) -> list[Any]:
     if problem.is_sparse:
         return [_on_device(block) for block in sparse_blocks(problem, multiple_of=n_cores())]
     X, n_rows, n_columns = problem.X, problem.n_rows, problem.n_columns
-    block = block_rows(n_columns)
+    block = block_rows(n_columns + 4 * problem.n_models * problem.loss.n_outputs)
     if n_rows < 2 * block or problem.is_stacked or problem.last_column is not None or not n_columns:
         return [_on_device(copied_piece(problem))]
     if not (X.flags.forc and X.flags.aligned):
         X = np.ascontiguousarray(X)
+    lines, skip = memory.whole_cache_lines(X)
+    # Seen from an aligned address, the last few rows of each column lie in the next column's place.
+    n_viewed = n_rows - skip * (not X.flags.c_contiguous)
     capacity = block
     while 4 * capacity * n_cores() <= n_rows:
         capacity *= 4
-    n_pieces = min(-(-n_rows // (capacity * n_cores())) * n_cores(), n_rows // block)
+    n_pieces = min(-(-n_rows // (capacity * n_cores())) * n_cores(), n_viewed // block)
     capacity *= 1 if n_pieces * capacity >= n_rows else 4
-    edges = [n_rows * index // n_pieces for index in range(n_pieces + 1)]
-    lines, skip = memory.whole_cache_lines(X)
+    edges = [n_viewed * index // n_pieces for index in range(n_pieces + 1)]
     per_line = memory.ALIGNMENT // X.itemsize
 
-    def view(start: int) -> FlatView:
+    def view(start: int) -> Storage:
         if not X.flags.c_contiguous:
-            return FlatView(lines, skip + start, n_rows, n_columns)
+            return ColumnMajorView(lines[: X.size].reshape(1, n_columns, n_rows), skip + start)
         length, first = min(capacity * n_columns + per_line, len(lines)), skip + start * n_columns
         begin = min(first // per_line * per_line, len(lines) - length)
-        return FlatView(lines[begin : begin + length], first - begin, None, n_columns)
+        return RowMajorView(lines[begin : begin + length], first - begin, n_columns)
 
     labels_only = replace(problem, X=np.broadcast_to(0.0, (n_rows, 0)))
     pieces = [
         piece(labels_only.rows(slice(start, stop)), view(start), capacity, block, problem.y.dtype)
         for start, stop in pairwise(edges)
     ]
-    return [_on_device(own) for own in pieces]
+    return _on_device(pieces) + pieces_like(pieces[0], problem.rows(slice(n_viewed, None)))
 
 
-def pieces_like(model: Piece, problem: Problem) -> list[Piece]:
-    """Copy a few rows into pieces that reuse the programs of `model`, where its layout allows."""
-    capacity, block, n_columns = model.y.shape[-1], model.block_rows, problem.n_columns
-    per_line = memory.ALIGNMENT // problem.X.itemsize
+def pieces_like(model: Any, problem: Problem) -> list[Piece]:
+    """Copy a few rows into pieces that have the shapes of `model`, and so reuse its programs."""
+    capacity, block = model.y.shape[-1], model.block_rows
     pieces = []
     for start in range(0, problem.n_rows, capacity):
         part = problem.rows(slice(start, start + capacity))
-        length = capacity * n_columns + per_line
-        flat = memory.padded(part.X.ravel(), length, block * n_columns, part.X.dtype, 0)
-        view = FlatView(flat, 0, None, n_columns)
-        pieces.append(_on_device(piece(part, view, capacity, block, part.y.dtype)))
-    return pieces
+        buffer = memory.lazy_zeros(model.X.buffer.shape, part.X.dtype)
+        if isinstance(model.X, ColumnMajorView):
+            buffer[0, :, : part.n_rows] = part.X.T
+        else:
+            buffer[: part.X.size] = part.X.ravel()
+        view = replace(model.X, buffer=buffer, skip=0)
+        pieces.append(piece(part, view, capacity, block, part.y.dtype))
+    return _on_device(pieces)
 
 
 def _on_device(rows: Any) -> Any:
     """Hand the buffers over once. Counts stay Python numbers, which the host can read for free."""
-    return jax.tree.map(
-        lambda leaf: jax.device_put(leaf) if isinstance(leaf, np.ndarray) else leaf, rows
-    )
+    leaves, structure = jax.tree.flatten(rows)
+    arrays = iter(jax.device_put([leaf for leaf in leaves if isinstance(leaf, np.ndarray)]))
+    return structure.unflatten(next(arrays) if isinstance(a, np.ndarray) else a for a in leaves)

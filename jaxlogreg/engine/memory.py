@@ -1,6 +1,7 @@
 """Buffers that JAX can use in place: on a CPU it shares only memory aligned to 64 bytes."""
 
 import math
+import mmap
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,12 @@ def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.empty(n_bytes + ALIGNMENT, np.uint8)
     return np.ndarray(shape, dtype, raw, -raw.ctypes.data % ALIGNMENT)
+
+
+def lazy_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """For a few scattered writes to a huge buffer, each of which NumPy would give a 2 MB page."""
+    pages = mmap.mmap(-1, math.prod(shape) * np.dtype(dtype).itemsize)
+    return np.ndarray(shape, dtype, pages)
 
 
 def padded(values: np.ndarray, capacity: int, filled: int, dtype: Any, axis: int) -> np.ndarray:

@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jaxlogreg.backend import Array, namespace, pytree, static
 
@@ -27,10 +28,21 @@ def sigmoid(z: Array) -> Array:
     return _sigmoid(jnp.asarray(z, jnp.result_type(z, float)))
 
 
+def _log1p(t: Array) -> Array:
+    """For t in [0, 1], as 2·atanh(t / (2 + t)): the series vectorises, unlike XLA's float64 log."""
+    if t.dtype != np.float64:
+        return jnp.log1p(t)
+    ratio = t / (2 + t)
+    square, series = ratio * ratio, 2 / 33
+    for odd in range(31, 0, -2):
+        series = lax.add(lax.mul(square, series), 2 / odd)
+    return ratio * series
+
+
 @jax.custom_jvp
 def log_loss(z: Array, y: Array) -> Array:
     """−y·log σ(z) − (1 − y)·log σ(−z)."""
-    return jnp.where(z > 0, 1 - y, -y) * z + jnp.log1p(jnp.exp(-jnp.abs(z)))
+    return jnp.where(z > 0, 1 - y, -y) * z + _log1p(jnp.exp(-jnp.abs(z)))
 
 
 # Autodiff of the form above is wrong at z = 0, where fits start.

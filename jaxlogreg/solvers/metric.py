@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxlogreg.backend import EXACT, Array, is_traced, kernel, pytree, static
+from jaxlogreg.backend import Array, contract, is_traced, kernel, pytree, static
 from jaxlogreg.objective import terms
 from jaxlogreg.objective.objective import Objective
 
@@ -36,7 +36,7 @@ class Metric:
         scaled = (centered * self.scale).reshape(len(centered), -1)
         if self.root is None:
             return scaled
-        return jnp.einsum("mq,mpq->mp", scaled, self.root, precision=EXACT)
+        return contract("mq,mpq->mp", scaled, self.root)
 
     def whiten(self, gradient: Array) -> Array:
         return _settle(_whiten(self, gradient))

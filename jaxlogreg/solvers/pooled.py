@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 
-from jaxlogreg.backend import EXACT, Array, either, kernel, namespace, pytree
+from jaxlogreg.backend import EXACT, Array, contract, either, kernel, namespace, pytree
 from jaxlogreg.design.dense import Dense
 from jaxlogreg.design.rows import Block
 from jaxlogreg.objective import terms
@@ -41,10 +41,10 @@ class PooledMetric(Metric):
 
     def transform(self, centered: Array) -> Array:
         n_models, n_outputs, _ = centered.shape
-        scaled = self.scale * jnp.einsum("mkq,pq->mkp", centered, self.root[0], precision=EXACT)
+        scaled = self.scale * contract("mkq,pq->mkp", centered, self.root[0])
         size = self.head.shape[-1] // n_outputs
         head = scaled[..., :size].reshape(n_models, -1)
-        head = jnp.einsum("mq,mpq->mp", head, self.head, precision=EXACT)
+        head = contract("mq,mpq->mp", head, self.head)
         return jnp.concatenate([head.reshape(n_models, n_outputs, size), scaled[..., size:]], -1)
 
 

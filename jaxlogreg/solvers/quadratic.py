@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxlogreg.backend import EXACT, Array, kernel, namespace
+from jaxlogreg.backend import Array, contract, kernel, namespace
 from jaxlogreg.solvers.metric import rounding_level
 
 MAX_ROUNDS = 50
@@ -52,7 +52,7 @@ def _solve_one(
     constants = jnp.stack([inverse, *penalty], 1)
 
     def slope_at(x: Array) -> Array:
-        return gradient + jnp.matmul(hessian, x - origin, precision=EXACT)
+        return gradient + contract("pq,q->p", hessian, x - origin)
 
     def update(j: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         x, slope = state
@@ -143,6 +143,6 @@ def solve_quadratic(
         x = _solve_one(*jax.tree.map(lambda values: values[0], arguments))[None]
     else:
         x = jax.vmap(_solve_one)(*arguments)
-    curved = jnp.einsum("mpq,mq->mp", hessian, x - origin, precision=EXACT)
+    curved = contract("mpq,mq->mp", hessian, x - origin)
     change = (gradient + curved / 2) * (x - origin) + penalty.lasso * (abs(x) - abs(origin))
     return x, jnp.maximum(-change.sum(-1, keepdims=True), 0)

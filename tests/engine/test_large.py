@@ -1,4 +1,4 @@
-"""Data that is large enough for threads and a sampled Hessian, which must never affect the answer."""
+"""Data large enough for threads and a sampled Hessian, which must never affect the answer."""
 
 import numpy as np
 import pytest
