@@ -99,7 +99,11 @@ def to_host(tree: T) -> T:
 @functools.cache
 def _compiler_options() -> dict[str, Any]:
     # XLA's own code beats its YNN library on blocks that fit the cache, and fuses gathers.
-    options = {"xla_cpu_experimental_ynn_fusion_type": ""}
+    # Its trees of partial sums gain nothing on such blocks, and double the kernels to compile.
+    options = {
+        "xla_cpu_experimental_ynn_fusion_type": "",
+        "xla_disable_hlo_passes": "tree_reduction_rewriter",
+    }
     try:
         jax.jit(lambda: (), compiler_options=options).lower().compile()
     except jax.errors.JaxRuntimeError:  # an experimental option: a later XLA may not know it

@@ -77,15 +77,16 @@ class Sparse:
         """T, flattened, such that XᵀWX = T + Tᵀ. Each pair of entries in a row is visited once."""
         table, size = _vectors_last(weights), self.n_columns
         left, right = np.triu_indices(self.values.shape[-1])
-        share = np.where(left == right, 0.5, 1)
+        share = np.where(left == right, 0.5, 1)[:, None]
 
         def add(total: Array, first: Array) -> Array:
             columns, values, row = self._chunk(first)
-            weight = _take(table, row)[:, None]
-            products = (values[:, left] * values[:, right] * share)[..., None] * weight
-            total = total.at[columns[:, left] * size + columns[:, right]].add(
-                products, **_IN_BOUNDS
-            )
+            weight = _take(table, row)
+            # With the slots first, picking pairs of them copies whole runs.
+            slot_columns, slot_values = lax.optimization_barrier((columns.T, values.T))
+            products = (slot_values[left] * slot_values[right] * share)[..., None] * weight
+            index = slot_columns[left] * size + slot_columns[right]
+            total = total.at[index].add(products, **_IN_BOUNDS)
             start = _take(self.row_starts, row)
             count = jnp.maximum(_take(self.row_starts, row + 1) - start, 1)
 
@@ -94,10 +95,16 @@ class Sparse:
                 partner = (
                     start + (first + jnp.arange(CHUNK, dtype=row.dtype) - start + shift) % count
                 )
-                once = jnp.where(2 * shift == count, 0.5, 2 * shift < count)[:, None]
-                pairs = (values * once)[:, :, None] * _take(self.values[0], partner)[:, None]
-                index = columns[:, :, None] * size + _take(self.columns[0], partner)[:, None]
-                return total.at[index].add(pairs[..., None] * weight[:, None], **_IN_BOUNDS)
+                once = jnp.where(2 * shift == count, 0.5, 2 * shift < count)
+                own, other_columns, other_values = lax.optimization_barrier(
+                    (
+                        (slot_values * once)[..., None] * weight,
+                        _take(self.columns[0], partner).T,
+                        _take(self.values[0], partner).T,
+                    )
+                )
+                index = slot_columns[:, None] * size + other_columns
+                return total.at[index].add(own[:, None] * other_values[..., None], **_IN_BOUNDS)
 
             return lax.fori_loop(jnp.int32(1), count.max() // 2 + 1, add_shifted, total)
 

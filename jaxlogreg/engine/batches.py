@@ -18,7 +18,7 @@ from jaxlogreg.solvers import choice
 
 T = TypeVar("T")
 
-GROUP_ELEMENTS = 2**17
+GROUP_ELEMENTS = 2**18
 """A group of stacked models with this many numbers stays near a core's cache."""
 GROUP_PARAMETERS = 2**20
 GROUP_HESSIAN_ENTRIES = 2**22

@@ -68,6 +68,8 @@ def copied_piece(problem: Problem, width: int = 0) -> Rows:
     X = problem.X if problem.is_stacked else problem.X[None]
     if (problem.is_stacked or n_rows > 4096) and policy.current().is_accelerator:
         return _accelerator_piece(problem, X)
+    if problem.is_stacked:
+        return _stacked_piece(problem)
     if n_rows <= 256:
         capacity = block = 256
     elif n_rows <= 4096:
@@ -87,6 +89,19 @@ def copied_piece(problem: Problem, width: int = 0) -> Rows:
         own = memory.padded(problem.last_column[:, None], capacity, block, np.float64, 2)
         storage = Overlay(storage, Dense(own, columnar=True), np.array([n_columns - 1]))
     return piece(problem, storage, capacity, block, np.float64)
+
+
+def _stacked_piece(problem: Problem) -> Rows:
+    """Column by column, which suits the many small products."""
+    n_rows = problem.n_rows
+    if problem.weights is None and n_rows <= 1024:
+        capacity = block = -(-n_rows // 8) * 8
+    else:  # these may be groups of many different row counts, which should share a program
+        capacity, block = 4096, 256
+        while capacity < n_rows:
+            capacity *= 8
+    values = memory.padded(problem.X.swapaxes(1, 2), capacity, block, np.float64, 2)
+    return piece(problem, Dense(values, columnar=True), capacity, block, np.float64)
 
 
 def _accelerator_piece(problem: Problem, X: Any) -> Rows:

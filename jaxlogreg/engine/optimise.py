@@ -65,7 +65,7 @@ def is_compiled(problem: Problem) -> bool:
     if isinstance(problem, DetachedProblem):
         return problem.X.compiled_rows(problem) is not None
     shape = problem.shape
-    work = shape.n_rows * (shape.row_entries + 1) * shape.n_outputs
+    work = shape.n_rows * (shape.row_entries * (4 if shape.is_sparse else 1) + 1) * shape.n_outputs
     is_small = work * max(shape.n_sharing / 4, 1) <= layout.SMALL_ELEMENTS
     is_whole = is_small or problem.is_stacked or problem.last_column is not None
     return is_whole or in_worker() or policy.current().is_accelerator

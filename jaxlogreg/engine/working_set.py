@@ -30,7 +30,8 @@ MAX_NEWTON_PARAMETERS = 2048
 SPARE_COLUMNS = 48
 RUN_LENGTH = 16
 """This many penalties are solved on one working set, and then checked in one pass over X."""
-PATH_TOLERANCE = 1e-8
+PATH_TOLERANCE = 1e-7
+"""Before each model's closing step, which removes most of what is left."""
 
 
 def optimise_nonsmooth(problem: Problem, options: Options, start: np.ndarray | None) -> Outcome:
@@ -117,11 +118,15 @@ class _Path:
             is_needed = (theta.reshape(self.by_output)[:, 1:] != 0).any(0)
             if earlier is not None:
                 is_needed[columns] = True  # never dropping a column rules out cycles
-            columns = _choose_columns(is_needed, urgency, n_spare)
+            columns = _choose_columns(
+                is_needed, urgency, n_spare, MAX_NEWTON_PARAMETERS // n_outputs
+            )
             if n_outputs * len(columns) > MAX_NEWTON_PARAMETERS:
                 yield from self._follow_widely(multiples, theta, earlier)
                 return
-            run = multiples[: self.run_length]
+            # With nothing left to check, a run on the host can keep its Hessian to the end.
+            is_last = len(columns) == n_columns and not is_compiled(self.problem)
+            run = multiples if is_last else multiples[: self.run_length]
             outcome = self._solve_on(columns, theta, run)
             if earlier is not None:
                 _add_earlier_work(outcome, earlier)
@@ -154,15 +159,12 @@ class _Path:
         return abs(pull).max(1) / np.maximum(lasso * multiples[:, None] * (1 + 1e-9), 1e-200)
 
     def _solve_on(self, columns: np.ndarray, theta: np.ndarray, run: np.ndarray) -> Outcome:
-        capacity = FIRST_CAPACITY
-        while capacity < len(columns):
-            capacity = 2 * capacity + 1
-        capacity = min(capacity, self.problem.n_columns)
+        capacity = min(_capacity(len(columns)), self.problem.n_columns)
         narrow = self.problem.columns(columns, capacity)
         places = np.append(0, 1 + columns)
         start = np.zeros((self.by_output[0], 1 + capacity))
         start[:, : len(places)] = theta.reshape(self.by_output)[:, places]
-        multiples = np.pad(run, (0, self.run_length - len(run)))
+        multiples = np.pad(run, (0, max(self.run_length - len(run), 0)))
         outcome = _solve_run(
             narrow, self.options, self.method, start.reshape(1, -1), multiples, len(run)
         )
@@ -195,10 +197,21 @@ class _Path:
             yield _canonical(self.problem, outcome)
 
 
-def _choose_columns(is_needed: np.ndarray, urgency: np.ndarray, n_spare: int) -> np.ndarray:
+def _capacity(n_columns: int) -> int:
+    capacity = FIRST_CAPACITY
+    while capacity < n_columns:
+        capacity = 2 * capacity + 1
+    return capacity
+
+
+def _choose_columns(
+    is_needed: np.ndarray, urgency: np.ndarray, n_spare: int, most: int
+) -> np.ndarray:
     n_needed = np.count_nonzero(is_needed)
     size = n_needed + max(n_spare, n_needed // 2)
-    if size >= len(urgency) or len(urgency) <= FIRST_CAPACITY:
+    # Padding costs as much as real columns do, unless it makes the Hessian too large.
+    size = max(size, min(_capacity(size), most))
+    if 1.5 * size >= len(urgency) and len(urgency) <= max(most, size):
         return np.arange(len(urgency))
     return np.sort(np.argpartition(np.where(is_needed, -np.inf, -urgency), size)[:size])
 

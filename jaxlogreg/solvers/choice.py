@@ -124,7 +124,7 @@ def choose_rule(solver: Any, metric_kind: str, learning_rate: Any, keep_iterates
     if learning_rate is not None:
         return FixedRate(learning_rate)
     if solver == "auto":
-        return LBFGS() if metric_kind == "diagonal" else QuasiNewton()
+        return QuasiNewton()
     return BFGS(replay=keep_iterates) if solver == "bfgs" else RULES[solver]()
 
 

@@ -160,7 +160,10 @@ def _run_round(
 
     def look_ahead() -> tuple[Array, Array]:
         if method.metric_kind == "exact":
-            return objective.reach(point.theta - run.point.theta, newton_step)
+            drift, reach = objective.reach(point.theta - run.point.theta, newton_step)
+            # Under a penalty, a gap far below its target leaves room for older curvature.
+            spare = xp.where(limits.may_diverge, 0, xp.log(state.target / gap).clip(0, 10))
+            return drift - spare, reach
         diagonal = metric_at(objective, point.theta, "diagonal", point.theta.dtype)
         whitened = diagonal.whiten(point.gradient)
         allowed = stopping.DIAGONAL_SLACK * stopping.target_gap(limits, state.tally, point.cost)

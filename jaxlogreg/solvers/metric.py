@@ -16,6 +16,7 @@ from jax import lax
 from jaxlogreg.backend import Array, contract, is_traced, kernel, pytree, static
 from jaxlogreg.objective import terms
 from jaxlogreg.objective.objective import Objective
+from jaxlogreg.solvers.cholesky import inverse_factor
 
 
 @pytree
@@ -81,21 +82,7 @@ def factor(matrix: Array, free: Array, dtype: Any) -> tuple[Array, Array, Array]
     diagonal = (matrix * identity).sum(-1)
     scale = inverse_root(diagonal, free)
     correlation = jnp.where(identity, 1, matrix * scale[:, None] * scale[:, :, None])
-
-    def attempt(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        jitter, _ = state
-        lower = lax.linalg.cholesky(correlation + jitter * identity, symmetrize_input=False)
-        return jnp.where(jnp.isnan(lower[:, -1:, -1:]), 100 * jitter, jitter), lower
-
-    def failed(state: tuple[Array, Array]) -> Array:
-        jitter, lower = state
-        return (jnp.isnan(lower[:, -1:, -1:]) & (jitter < 1)).any()
-
-    jitter = jnp.full_like(matrix[:, :1, :1], rounding_level(dtype, size))
-    _, lower = lax.while_loop(failed, attempt, (jitter, jnp.full_like(matrix, jnp.nan)))
-    root = lax.linalg.triangular_solve(
-        lower, jnp.broadcast_to(identity, lower.shape), left_side=True, lower=True
-    )
+    root = inverse_factor(correlation, rounding_level(dtype, size))
     # Squares that underflow or overflow lose a column, and must not pass unnoticed.
     has_empty_column = (free & ((diagonal <= 0) | jnp.isposinf(diagonal))).any(-1, keepdims=True)
     conditioning = jnp.where(has_empty_column, 0, 1 / (root**2).sum((1, 2))[:, None])

@@ -97,11 +97,6 @@ def uncentered(objective: Objective, origin: Array, moved: Array, center: Array)
     return moved - (correction * (xp.arange(center.shape[-1]) == 0)).reshape(moved.shape)
 
 
-@kernel
-def _with_ridge(hessian: Array, ridge: Array) -> Array:
-    return hessian + ridge[:, :, None] * jnp.eye(ridge.shape[1], dtype=ridge.dtype)
-
-
 def minimise_proximal(
     objective: Objective,
     null: NullModel,
@@ -132,9 +127,9 @@ def minimise_proximal(
         )
         target = stopping.target_gap(limits, run.tally, cost)
         moved, gap = solve_quadratic(
-            _with_ridge(curvature.hessian, ridge),
+            curvature.hessian,
+            ridge,
             centered_gradient(objective, point.gradient, curvature.center),
-            point.theta,
             point.theta,
             penalty,
             xp.where(running, target, np.inf),

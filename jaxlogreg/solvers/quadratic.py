@@ -2,7 +2,7 @@
 
 Coordinate descent finds which coefficients are zero or at a bound. Where correlated columns make
 it crawl, one Cholesky solve on the others finishes the job. A crawl can look like convergence, so
-a gain small enough to end the fit is always confirmed by that solve.
+a gain small enough to end the fit is confirmed by that solve, unless the sweeps all but stop.
 """
 
 from typing import NamedTuple
@@ -17,7 +17,9 @@ from jaxlogreg.solvers.metric import rounding_level
 MAX_ROUNDS = 50
 SWEEP_MARGIN = 1e-3
 """Coordinate descent goes on until a sweep gains this share of what is asked of the whole step."""
-ROUGH_GAIN = 100
+STANDSTILL = 1e-8
+"""A sweep that gains only this share hides nothing, unless the Hessian is as ill-conditioned."""
+ROUGH_GAIN = 30
 """A step that gains this many times what is asked is far from the last, and needs no confirming."""
 
 
@@ -39,33 +41,40 @@ class _Descent(NamedTuple):
     x: Array
     slope: Array
     progress: Array
+    gain: Array
     count: Array
 
 
 def _solve_one(
-    hessian: Array, gradient: Array, origin: Array, start: Array, penalty: Nonsmooth, target: Array
-) -> Array:
+    hessian: Array, ridge: Array, gradient: Array, origin: Array, penalty: Nonsmooth, target: Array
+) -> tuple[Array, Array]:
     enough = SWEEP_MARGIN * target
-    diagonal = jnp.diagonal(hessian)
+    diagonal = jnp.diagonal(hessian) + ridge
     inverse = jnp.where(diagonal > 0, 1 / diagonal, 0)
-    n_used = jnp.max(jnp.where(diagonal > 0, jnp.arange(1, len(origin) + 1), 0))
-    constants = jnp.stack([inverse, *penalty], 1)
+    constants = jnp.stack([inverse, ridge, *penalty], 1)
+    places = jnp.arange(len(origin), dtype=jnp.int32)
 
     def slope_at(x: Array) -> Array:
-        return gradient + contract("pq,q->p", hessian, x - origin)
+        return gradient + contract("pq,q->p", hessian, x - origin) + ridge * (x - origin)
 
-    def update(j: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        x, slope = state
-        step, *own = lax.dynamic_index_in_dim(constants, j, keepdims=False)
-        old = lax.dynamic_index_in_dim(x, j, keepdims=False)
-        aim = old - step * lax.dynamic_index_in_dim(slope, j, keepdims=False)
-        new = Nonsmooth(*own).shrink(aim, step)
-        row = lax.dynamic_index_in_dim(hessian, j, keepdims=False)
-        return lax.dynamic_update_index_in_dim(x, new, j, 0), slope + (new - old) * row
+    def at(values: Array, j: Array) -> Array:
+        return lax.dynamic_index_in_dim(values, j, keepdims=False, allow_negative_indices=False)
 
-    def sweep(old: _Descent) -> _Descent:
-        x, slope = lax.fori_loop(jnp.uint32(0), n_used.astype(jnp.uint32), update, old[:2])
-        return _Descent(x, slope, jnp.sum(diagonal * (x - old.x) ** 2), old.count + 1)
+    def next_moves(x: Array, slope: Array) -> Array:
+        return penalty.shrink(x - inverse * slope, inverse) - x
+
+    def sweep(is_swept: Array, order: Array, old: _Descent) -> _Descent:
+        def update(index: Array, state: Array) -> Array:
+            j = at(order, index)
+            step, own_ridge, *own = at(constants, j)
+            x, slope = at(state[0], j), at(state[1], j)
+            new = Nonsmooth(*own).shrink(x - step * slope, step)
+            row = at(hessian, j) + own_ridge * (places == j)
+            return jnp.stack([jnp.where(places == j, new, state[0]), state[1] + (new - x) * row])
+
+        x, slope = lax.fori_loop(0, is_swept.sum(), update, jnp.stack(old[:2]))
+        progress = jnp.sum(diagonal * jnp.where(is_swept, x - old.x, next_moves(x, slope)) ** 2)
+        return _Descent(x, slope, progress, old.gain + progress / 2, old.count + 1)
 
     def change(x: Array) -> Array:
         smooth = (gradient + slope_at(x)) / 2 * (x - origin)
@@ -98,7 +107,7 @@ def _solve_one(
         return trials[jnp.where(is_blocked, jnp.maximum(best, 1), best)], ~is_blocked
 
     # About as many sweeps as one Cholesky solve costs.
-    sweeps_per_round = 12 + len(origin) // 32
+    sweeps_per_round = 16 + len(origin) // 24
 
     def shrink_face(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         x, is_solved = solve_on_face(state[0])
@@ -110,39 +119,45 @@ def _solve_one(
         x, is_solved, _ = lax.while_loop(
             lambda state: state[2], shrink_face, (x, False, n_rounds > 0)
         )
+
+        def is_unfinished(state: _Descent) -> Array:
+            # Quick sweeps will do for a step that is not the last.
+            first = jnp.where(state.gain > ROUGH_GAIN * target, 1e-5 * state.gain, standstill)
+            return state.progress > jnp.where(n_rounds == 0, first, enough)
+
+        # Coefficients that are far from leaving zero are only watched.
+        zero, slope = jnp.zeros((), x.dtype), slope_at(x)
+        is_swept = (diagonal > 0) & ((x != 0) | (abs(slope) >= 0.9 * penalty.lasso))
+        order = jnp.sort(jnp.where(is_swept, places, len(places)))
         found = lax.while_loop(
-            lambda state: (state.progress > enough) & (state.count < sweeps_per_round),
-            sweep,
-            _Descent(x, slope_at(x), jnp.full((), jnp.inf, x.dtype), 0),
+            lambda state: is_unfinished(state) & (state.count < sweeps_per_round),
+            lambda state: sweep(is_swept, order, state),
+            _Descent(x, slope, zero + jnp.inf, zero, 0),
         )
         # Of two equal columns, rounding alone can let the second in.
         has_entered = can_move(found.x) & ~can_move(x) & (diagonal * (found.x - x) ** 2 > noise)
-        is_confirmed = is_solved & ~has_entered.any()
-        # Quick sweeps will do for a step that is not the last.
-        is_rough = (n_rounds == 0) & (-change(found.x) > ROUGH_GAIN * target)
-        is_done = ~(found.progress > enough) & (is_confirmed | is_rough | ~(enough < jnp.inf))
-        return found.x, n_rounds + 1, is_done
+        is_confirmed = (n_rounds == 0) | (is_solved & ~has_entered.any())
+        return found.x, n_rounds + 1, is_confirmed & ~is_unfinished(found)
 
-    noise = 1e-8 * enough
-    return lax.while_loop(
-        lambda state: ~state[2] & (state[1] < MAX_ROUNDS), run_round, (start, 0, False)
-    )[0]
+    standstill, noise = STANDSTILL * target, 1e-8 * enough
+    x, _, _ = lax.while_loop(
+        lambda state: ~state[2] & (state[1] < MAX_ROUNDS), run_round, (origin, 0, False)
+    )
+    return x, jnp.maximum(-change(x), 0)[None]
 
 
 @kernel
 def solve_quadratic(
-    hessian: Array, gradient: Array, origin: Array, start: Array, penalty: Nonsmooth, target: Array
+    hessian: Array, ridge: Array, gradient: Array, origin: Array, penalty: Nonsmooth, target: Array
 ) -> tuple[Array, Array]:
-    """Minimise gᵀs + sᵀHs/2 + the penalty at origin + s, from `start`. Also returns the gain.
+    """Minimise gᵀs + sᵀ(H + ridge)s/2 + the penalty at origin + s. Also returns the gain.
 
     A gain up to `target` counts as none. A zero diagonal fixes a parameter.
     """
     penalty = jax.tree.map(lambda values: jnp.broadcast_to(values, origin.shape), penalty)
-    arguments = (hessian, gradient, origin, start, penalty, target[:, 0])
-    if len(origin) == 1:  # under vmap, `cond` would run both of its branches
-        x = _solve_one(*jax.tree.map(lambda values: values[0], arguments))[None]
-    else:
-        x = jax.vmap(_solve_one)(*arguments)
-    curved = contract("mpq,mq->mp", hessian, x - origin)
-    change = (gradient + curved / 2) * (x - origin) + penalty.lasso * (abs(x) - abs(origin))
-    return x, jnp.maximum(-change.sum(-1, keepdims=True), 0)
+    arguments = (hessian, ridge, gradient, origin, penalty, target[:, 0])
+    if len(origin) > 1:
+        return jax.vmap(_solve_one)(*arguments)
+    # Under vmap, each slice of the Hessian would be a gather.
+    x, gain = _solve_one(*jax.tree.map(lambda values: values[0], arguments))
+    return x[None], gain[None]

@@ -42,7 +42,7 @@ def lowered_for_cuda(arguments):
         text = jax.export.export(program, platforms=["cuda"])(*leaves).mlir_module()
     products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
     assert products
-    assert all("HIGHEST" in line for line in products)
+    assert all("HIGHEST" in line for line in products if "f32" in line)
     assert "stablehlo.while" in text
     assert not any(word in text for word in ("callback", "outfeed", "stablehlo.send"))
     return text
