@@ -12,6 +12,7 @@ from jaxlogreg.fitting.path import fit_path
 from jaxlogreg.fitting.scan import scan
 from jaxlogreg.fitting.single import fit, fit_formula
 from jaxlogreg.fitting.stream import fit_stream
+from jaxlogreg.inputs.hosts import shard_rows
 from jaxlogreg.loading import load
 from jaxlogreg.model import Model
 from jaxlogreg.models import Models
@@ -58,6 +59,7 @@ __all__ = [
     "lr_test",
     "probability",
     "scan",
+    "shard_rows",
     "sigmoid",
     "solve",
 ]

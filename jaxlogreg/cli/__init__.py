@@ -1,4 +1,4 @@
-"""The `jaxlogreg` command. Heavy libraries are imported by the commands that need them."""
+"""The `jaxlogreg` command. Optional libraries are imported by the commands that need them."""
 
 from jaxlogreg.cli.process import main
 

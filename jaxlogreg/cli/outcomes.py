@@ -10,7 +10,7 @@ import polars as pl
 from jaxlogreg import prediction
 from jaxlogreg.cli import terminal
 from jaxlogreg.cli.new_rows import class_names, target_column
-from jaxlogreg.fitting.scoring import _mean_auc
+from jaxlogreg.fitting.scoring import mean_auc
 from jaxlogreg.inputs.arrays import as_amounts
 from jaxlogreg.inputs.labels import encode_counts
 from jaxlogreg.model import Model
@@ -115,7 +115,7 @@ class Outcomes:
             "threshold": threshold if model.is_binary else None,
             "accuracy": accuracy(confusion),
             "log_loss": -np.average(logs[own], weights=self.weights),
-            "auc": _mean_auc(eta, y, self.weights, model.settings.multiclass)[0],
+            "auc": mean_auc(eta, y, self.weights, model.settings.multiclass)[0],
             "brier": np.average(squares, weights=self.weights),
             "classes": model.classes,
             "confusion": confusion,

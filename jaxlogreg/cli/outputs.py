@@ -1,10 +1,6 @@
 """Files that a command writes."""
 
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
 
 
 def check_outputs(outputs: list[Path | None], inputs: list[str | Path]) -> None:
@@ -17,20 +13,3 @@ def check_outputs(outputs: list[Path | None], inputs: list[str | Path]) -> None:
             cause = "it is a folder" if path.is_dir() else "its folder does not exist"
             raise ValueError(f"Cannot write {path}: {cause}.")
         taken.append(path.resolve())
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` only once it is complete."""
-    if path.exists() and not path.is_file():  # a pipe or a device
-        with path.open("wb") as stream:
-            yield stream
-        return
-    path = path.resolve()
-    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
-    try:
-        with draft.open("xb") as stream:
-            yield stream
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -12,9 +12,10 @@ from jaxlogreg import prediction
 from jaxlogreg.cli import terminal
 from jaxlogreg.cli.new_rows import Chunk, NewRows, class_names
 from jaxlogreg.cli.options import Reading
-from jaxlogreg.cli.outputs import check_outputs, replacing
+from jaxlogreg.cli.outputs import check_outputs
 from jaxlogreg.cli.selection import listed_columns
 from jaxlogreg.model import Model
+from jaxlogreg.storage.atomic import replacing
 from jaxlogreg.tabular.files import carried_name
 from jaxlogreg.tabular.files.names import distinct_names
 

@@ -8,13 +8,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import jax
+
 from jaxlogreg.cli import terminal
 
 INTERRUPTED, PIPE_CLOSED = 130, 141
 
 
 def main() -> None:
-    # Importing JAX makes many objects and no garbage; collecting it, and again at exit, is waste.
+    # Tracing makes many objects and no garbage; collecting it, and again at exit, is waste.
     gc.set_threshold(200_000)
     sys.unraisablehook = _report_unless_interrupt
     keep_compiled_programs()
@@ -59,14 +61,8 @@ def keep_compiled_programs() -> None:
     """Turn on JAX's cache of programs, unless the user has set it up otherwise."""
     if "JAX_COMPILATION_CACHE_DIR" in os.environ or not (folder := private_cache_folder()):
         return
-    settings = {
-        "jax_compilation_cache_dir": str(folder),
-        "jax_persistent_cache_min_compile_time_secs": 0,
-    }
-    for name, value in settings.items():
-        os.environ[name.upper()] = str(value)
-        if jax := sys.modules.get("jax"):  # It reads the environment when it is imported.
-            jax.config.update(name, value)
+    jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 def private_cache_folder() -> Path | None:

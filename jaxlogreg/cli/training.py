@@ -1,8 +1,6 @@
 """From a file and the options that pick its columns to the arguments of a fit."""
 
-import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -112,22 +110,6 @@ def with_origin(model: "Model", selection: Selection, n_dropped: int) -> "Model"
     return model
 
 
-def _while_importing_jax(read: Callable[[], pl.DataFrame]) -> pl.DataFrame:
-    """Polars reads without Python's lock. A daemon thread does not hold up Ctrl-C."""
-    frame: Future[pl.DataFrame] = Future()
-
-    def run() -> None:
-        try:
-            frame.set_result(read())
-        except BaseException as error:
-            frame.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    import jaxlogreg.fitting.single  # noqa: F401
-
-    return frame.result()
-
-
 def read_rows(file: str, columns: Columns, options: files.ReadOptions, cluster: str | None) -> Rows:
     if files.file_format(file, options) == "libsvm":
         if cluster or replace(columns, event=None) != Columns():
@@ -138,9 +120,7 @@ def read_rows(file: str, columns: Columns, options: files.ReadOptions, cluster: 
         X, y = files.read_libsvm(file)
         return LibsvmRows(X, pl.Series(y))
     selection = select(files.column_names(file, options), columns, cluster)
-    frame = _while_importing_jax(
-        lambda: files.read_table(file, options, selection.used, text_columns=selection.text)
-    )
+    frame = files.read_table(file, options, selection.used, text_columns=selection.text)
     rows = complete_rows(frame, selection)
     if not len(rows):
         gaps = max(frame, key=pl.Series.null_count)

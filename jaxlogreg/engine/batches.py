@@ -145,12 +145,14 @@ def _group_size(typical: Problem, n_models: int) -> int:
     most = min(GROUP_PARAMETERS / shape.n_parameters, GROUP_HESSIAN_ENTRIES / hessian, 256)
     if typical.is_stacked:
         most = min(most, GROUP_ELEMENTS / (shape.n_rows * per_row))
+        if typical.weights is not None:  # a group of unequal data sets is padded to its longest
+            most = min(most, 32)
     elif _has_own_core(typical):
         most = min(most, 4 if n_models >= 8 * n_cores() else 1)
     elif typical.last_column is not None or (
         shape.n_rows * per_row <= layout.SMALL_ELEMENTS / 4 and n_models >= 16 * n_cores()
     ):
-        most = min(most, 16)
+        most = min(most, 64, max(n_models // (4 * n_cores()), 16))
     elif typical.events is None:
         most = min(most, GROUP_LABELS / shape.n_rows)
     n_groups = math.ceil(n_models / max(int(most), 1))

@@ -82,7 +82,7 @@ class FewPasses:
             self._latest = (jax.tree.map(np.copy, point), sums)
         return self._latest[1]
 
-    def _small_reach(self, drift: np.ndarray, step: np.ndarray) -> tuple[Array, Array] | None:
+    def _small_reach(self, *changes: np.ndarray) -> list[Array] | None:
         """Bounds from the columns' ranges, if even they satisfy the stopping rule."""
         if self._rows.ranges is None:
             return None
@@ -92,8 +92,9 @@ class FewPasses:
             middle = change[..., 0] + change[..., 1:] @ (low + high) / 2
             return (abs(middle) + abs(change[..., 1:]) @ (high - low) / 2).max(1, keepdims=True)
 
-        if (bound(drift) <= MAX_DRIFT).all() and (bound(step) <= SETTLED_REACH).all():
-            return bound(drift) ** terms.REACH_POWER, bound(step) ** terms.REACH_POWER
+        *drifts, step = bounds = [bound(change) for change in changes]
+        if all((drift <= MAX_DRIFT).all() for drift in drifts) and (step <= SETTLED_REACH).all():
+            return [own**terms.REACH_POWER for own in bounds]
         return None
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxlogreg.engine.batches import Batch, map_groups, solve_batch
 from jaxlogreg.engine.drivers import objective_over_rows
+from jaxlogreg.engine.policy import on_device
 from jaxlogreg.engine.problem import Problem
 from jaxlogreg.engine.result import Result
 from jaxlogreg.fitting import reporting
@@ -41,10 +42,17 @@ def scan(
     Firth's estimates. Their `p_value` is the penalised likelihood-ratio test's, and `statistic`
     the signed root of its chi-square.
     """
+    settings = Settings.from_keywords(options)
+    with on_device(settings.device):
+        return _scan(candidates, y, covariates, settings, (weights, offset, trials))
+
+
+def _scan(
+    candidates: Any, y: Any, covariates: Any, settings: Settings, per_row: tuple[Any, ...]
+) -> "pd.DataFrame":
     import pandas as pd
     from scipy.special import ndtr
 
-    settings = Settings.from_keywords(options)
     if np.any(settings.alpha) or settings.lower is not None or settings.upper is not None:
         raise ValueError("A scan gives p-values, so it takes no penalty and no bounds")
     names = (
@@ -55,7 +63,7 @@ def scan(
     candidates = as_matrix(candidates, "candidates")
     n_rows, n_candidates = candidates.shape
     covariates = np.empty((n_rows, 0)) if covariates is None else covariates
-    data = read_arrays(covariates, y, settings, weights, offset, trials)
+    data = read_arrays(covariates, y, settings, *per_row)
     if data.X.shape[0] != n_rows or not n_candidates:
         raise ValueError(
             f"candidates must have shape ({data.X.shape[0]}, m), not {candidates.shape}"

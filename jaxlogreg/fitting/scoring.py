@@ -40,7 +40,7 @@ def held_out_scores(
     for first in range(0, len(theta), step):
         eta = predictors(X, theta[first : first + step], offset)
         if scoring == "auc":
-            scores.append(_mean_auc(eta, y, weights, multiclass))
+            scores.append(mean_auc(eta, y, weights, multiclass))
         else:
             scores.append(weights @ row_scores(eta, y, scoring, multiclass) / weights.sum())
     return np.concatenate(scores)
@@ -58,7 +58,7 @@ def row_scores(eta: np.ndarray, y: np.ndarray, scoring: str, multiclass: str) ->
     return ((eta > 0) - share) * eta - prediction.log_sigmoid(abs(eta))
 
 
-def _mean_auc(eta: np.ndarray, y: np.ndarray, weights: np.ndarray, multiclass: str) -> np.ndarray:
+def mean_auc(eta: np.ndarray, y: np.ndarray, weights: np.ndarray, multiclass: str) -> np.ndarray:
     """Beyond two classes, the mean over the classes at hand of each against the rest."""
     if eta.shape[2] == 1:
         return _auc(eta[..., 0], weights * y, weights * (1.0 - y))

@@ -36,7 +36,7 @@ def fit(
     standardize: bool = False,
     lower: Any = None,
     upper: Any = None,
-    firth: bool = False,
+    firth: bool | str = False,
     start: Any = None,
     max_iter: int | None = None,
     tol: float | None = None,
@@ -65,7 +65,7 @@ def fit(
         standardize: Penalise coefficients in units of their columns' standard deviations.
         lower: A bound on all coefficients, or one for each.
         upper: Likewise.
-        firth: Firth's bias reduction, which is finite on separated data.
+        firth: Firth's bias reduction, which is always finite; "separated" means only if needed.
         start: A `theta` or an earlier `Model`.
         max_iter: By default it depends on the solver.
         tol: How far the cost may stay above its minimum, relative to it.

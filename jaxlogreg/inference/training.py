@@ -32,7 +32,7 @@ class ChangedData(ValueError):
 
 @dataclass(frozen=True)
 class Training:
-    """`frame` is the caller's own, if it was passed as `data=`.
+    """`frame` is the caller's own, from a formula or from `data=`.
 
     A row stands for `copies` observations, each of which has the weight `unit`.
     """
@@ -102,7 +102,11 @@ def measure_dataset(model: Fitted, dataset: Dataset) -> Statistics:
 
 def training_data(model: Fitted, data: Any = None) -> Training:
     """The model's own rows, or else those in `data`, after one pass to check them."""
-    dataset, frame = (model.data, None) if data is None else _read_again(model, data)
+    dataset, frame = (
+        (model.data, getattr(model.data, "frame", None))
+        if data is None
+        else _read_again(model, data)
+    )
     if dataset is None:
         raise ValueError(
             "This needs the training rows, which a saved, pickled or streamed model does not "

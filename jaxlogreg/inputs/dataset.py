@@ -21,7 +21,7 @@ class Dataset:
     """X is the caller's own array where it can be. `weights` include any class weights.
 
     X has not been searched for NaN: a fit meets any that there is in its first pass.
-    `kept` lists the rows of the caller's frame that are here, if `n_dropped` were left out.
+    `kept` lists the rows of the caller's `frame` that are here, if `n_dropped` were left out.
     """
 
     X: Any
@@ -32,6 +32,7 @@ class Dataset:
     trials: np.ndarray | None = None
     kept: np.ndarray | None = None
     n_dropped: int = 0
+    frame: Any = None
 
     def weight_kind(self, settings: Settings) -> str | None:
         """Whether the weights count rows ("frequency") or not ("sampling"); None without any."""
@@ -139,7 +140,12 @@ def read_formula(
     settings = replace(settings, fit_intercept=encoded.intercept)
     X, _ = read_features(encoded.X, settings)
     dataset = assemble(X, encoded.y, encoded.level_order, schema, settings, **encoded.columns)
-    return replace(dataset, kept=encoded.kept, n_dropped=encoded.n_dropped), settings
+    return replace(
+        dataset,
+        kept=encoded.kept,
+        n_dropped=encoded.n_dropped,
+        frame=data if is_frame(data) else None,
+    ), settings
 
 
 def assemble(

@@ -150,11 +150,15 @@ def _check_whole(classes: np.ndarray, values: np.ndarray, first_row: int = 0) ->
         )
 
 
+def most_classes(n_rows: int) -> float:
+    return min(max(10, n_rows / 2), MAX_CLASSES)
+
+
 def _check_classes(classes: np.ndarray, values: np.ndarray) -> None:
     _check_whole(classes, values)
     if len(classes) == 1:
         raise ValueError(f"y has only one class: every label is {classes.tolist()[0]!r}")
-    if len(classes) > min(max(30, len(values) / 2), MAX_CLASSES):
+    if len(classes) > most_classes(len(values)):
         raise ValueError(
             f"y has {len(classes):,} different values in {len(values):,} rows, so it looks "
             f"continuous or like an id. The limit is {MAX_CLASSES:,} classes, with two rows to a "

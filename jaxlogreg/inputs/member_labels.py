@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxlogreg.inputs.labels import MAX_CLASSES, event_position
+from jaxlogreg.inputs.labels import event_position, most_classes
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def encode_member_labels(
     is_whole = np.isfinite(low + high) & (np.floor(low) == low) & (np.floor(high) == high)
     if (is_whole & ~has_two).sum() > len(sizes) / 2:
         classes = np.unique(values[np.isfinite(values) & (values == np.floor(values))])
-        if len(classes) > min(max(30, sizes.max() / 2), MAX_CLASSES):
+        if len(classes) > most_classes(sizes.max()):
             raise ValueError(f"Y has {len(classes):,} different values, so it looks continuous")
         if event is not None:
             raise ValueError(f"event applies to two classes, but Y has {len(classes)}")

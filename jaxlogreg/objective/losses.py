@@ -16,7 +16,7 @@ from jaxlogreg.backend import Array, namespace, pytree, static
 @jax.custom_jvp
 def _sigmoid(z: Array) -> Array:
     tail = jnp.exp(-jnp.abs(z))
-    return jnp.where(z > 0, 1, tail) / (1 + tail)
+    return jnp.where(z > 0, 1, tail) * lax.reciprocal(1 + tail)  # σ(−z) shares the division
 
 
 # σ(z)·(1 − σ(z)), autodiff's usual form, rounds to zero for large z.

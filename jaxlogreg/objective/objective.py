@@ -80,10 +80,10 @@ class Objective:
         )
         return self._with_penalty(product, self.ridge * vector)
 
-    def reach(self, first: Array, second: Array) -> tuple[Array, Array]:
-        """For two changes of theta, a close upper bound on how far a linear predictor moves."""
-        sums = self.curvature_rows.sum(terms.reach, self.by_output(first), self.by_output(second))
-        return sums[0] ** (1 / terms.REACH_POWER), sums[1] ** (1 / terms.REACH_POWER)
+    def reach(self, *changes: Array) -> list[Array]:
+        """For each change of theta, a close upper bound on how far a linear predictor moves."""
+        sums = self.curvature_rows.sum(terms.reach, *map(self.by_output, changes))
+        return [power_sum ** (1 / terms.REACH_POWER) for power_sum in sums]
 
     def _with_penalty(self, of_loss: Array, of_penalty: Array) -> Array:
         total = (of_loss + self.by_output(of_penalty)) * self.free[:, None]

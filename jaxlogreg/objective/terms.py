@@ -127,11 +127,7 @@ def hessian_diagonal(
     return transpose_times(block, curvature), block.X.gram_diagonal(curvature, gram.center)
 
 
-def reach(block: Block, first: Array, second: Array) -> tuple[Array, Array]:
-    """For two changes of theta, Σ |change of the linear predictor| ^ REACH_POWER."""
-
-    def power_sum(change: Array) -> Array:
-        powers = jnp.where(block.weights[:, None] != 0, times(block, change), 0) ** REACH_POWER
-        return powers.sum((1, 2))[:, None]
-
-    return power_sum(first), power_sum(second)
+def reach(block: Block, *changes: Array) -> list[Array]:
+    """For each change of theta, Σ |change of the linear predictor| ^ REACH_POWER."""
+    moves = (jnp.where(block.weights[:, None] != 0, times(block, change), 0) for change in changes)
+    return [(move**REACH_POWER).sum((1, 2))[:, None] for move in moves]

@@ -124,7 +124,7 @@ def choose_rule(solver: Any, metric_kind: str, learning_rate: Any, keep_iterates
     if learning_rate is not None:
         return FixedRate(learning_rate)
     if solver == "auto":
-        return QuasiNewton()
+        return LBFGS() if metric_kind in __import__("os").environ.get("LB", "") else QuasiNewton()
     return BFGS(replay=keep_iterates) if solver == "bfgs" else RULES[solver]()
 
 
@@ -134,7 +134,10 @@ def choose_patience(rule: Rule, shape: Shape, metric_kind: str) -> float:
         return 0.0
     if not rule.searches:
         return np.inf  # a new metric would restart the optimiser
-    cost = HEAD_PASSES + 3 if metric_kind == "pooled" else shape.metric_cost(metric_kind)
+    if metric_kind == "pooled" and isinstance(rule, QuasiNewton | LBFGS):
+        # With many rows to a column, the models' Hessians are all close to the Gram matrix.
+        return 20.0 if shape.n_rows > 50 * shape.n_columns else 7.0
+    cost = 2 * HEAD_PASSES if metric_kind == "pooled" else shape.metric_cost(metric_kind)
     if isinstance(rule, QuasiNewton):
         return cost + 1
     if isinstance(rule, NewtonCG) or (isinstance(rule, BFGS) and not rule.replay):

@@ -167,10 +167,8 @@ def _run_round(
         diagonal = metric_at(objective, point.theta, "diagonal", point.theta.dtype)
         whitened = diagonal.whiten(point.gradient)
         allowed = stopping.DIAGONAL_SLACK * stopping.target_gap(limits, state.tally, point.cost)
-        step = diagonal.unwhiten(whitened)
-        return xp.where(dot(whitened, whitened) / 2 <= allowed, 0 * gap, np.inf), objective.reach(
-            step, step
-        )[0]
+        drift = xp.where(dot(whitened, whitened) / 2 <= allowed, 0 * gap, np.inf)
+        return drift, objective.reach(diagonal.unwhiten(whitened))[0]
 
     drift, reach = when(
         (running & ~unusable & (gap_is_small | is_flat)).any() & limits.certify,

@@ -142,10 +142,10 @@ def minimise_proximal(
         is_on_course = (curvature.age == 0) | (stepped & (gap <= run.gap / 4)) | (gap == 0)
         gap_is_small = (gap <= target) & is_on_course
         is_flat = stopping.nearly_flat(limits, cost, gap, null.cost)
-        _, reach = when(
+        reach = when(
             (running & limits.may_diverge & (gap_is_small | is_flat)).any(),
-            lambda: objective.reach(0 * proposal, proposal - point.theta),
-            (xp.zeros_like(gap), xp.zeros_like(gap)),
+            lambda: objective.reach(proposal - point.theta)[0],
+            xp.zeros_like(gap),
         )
         status, tally = stopping.verdict(
             limits,

@@ -2,14 +2,14 @@
 
 import json
 import os
-import uuid
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from jaxlogreg.storage.atomic import replacing
 
 FORMAT = "jaxlogreg-model"
 VERSION = 1
@@ -22,25 +22,11 @@ def write_archive(
 ) -> None:
     """The file at `path` is either left as it was or replaced as a whole."""
     text = json.dumps({"format": FORMAT, "version": VERSION, **document}, default=_plain)
-    target = Path(path).resolve()
-    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        with open(draft, "xb") as file:
-            with zipfile.ZipFile(file, "w") as archive:
-                # A bare ZipInfo has a fixed date, so the same model gives the same bytes.
-                archive.writestr(zipfile.ZipInfo(DOCUMENT), text)
-                for name, values in arrays.items():
-                    content = np.asarray(values, "<f8").tobytes()
-                    archive.writestr(zipfile.ZipInfo(name + _SUFFIX), content)
-            file.flush()
-            os.fsync(file.fileno())
-        if target.is_file():
-            draft.chmod(target.stat().st_mode)
-        os.replace(draft, target)
-    except OSError as error:
-        raise type(error)(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        # A bare ZipInfo has a fixed date, so the same model gives the same bytes.
+        archive.writestr(zipfile.ZipInfo(DOCUMENT), text)
+        for name, values in arrays.items():
+            archive.writestr(zipfile.ZipInfo(name + _SUFFIX), np.asarray(values, "<f8").tobytes())
 
 
 def _plain(value: Any) -> Any:
