@@ -162,7 +162,8 @@ def _fit_sample(
     rough = limits._replace(
         tol=np.full_like(limits.tol, 0.5 / shape.n_rows),
         max_iter=60,
-        patience=choice.choose_patience(rule, shape, method.metric_kind),
+        # The fit to all rows begins with a new Hessian anyway.
+        patience=choice.choose_patience(rule, shape, method.metric_kind) + 3,
         certify=False,
     )
     method = replace(method, rule=rule, keep_iterates=False)

@@ -1,6 +1,7 @@
 """A checked problem on the host, and the options for solving it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -69,7 +70,7 @@ class Problem:
     def is_sparse(self) -> bool:
         return not isinstance(self.X, np.ndarray)
 
-    @property
+    @cached_property
     def shape(self) -> Shape:
         n_rows, n_columns = self.X.shape[-2:]
         entries = self.X.nnz / n_rows if self.is_sparse else n_columns
@@ -108,7 +109,7 @@ class Problem:
         """Whether there is neither an L1 penalty nor a bound."""
         return self.lower is None and not (self.l1_ratio and self.alpha.any())
 
-    @property
+    @cached_property
     def may_diverge(self) -> np.ndarray:
         """(M, 1): whether nothing but the data keeps some coefficient finite."""
         is_bare = (self.alpha == 0) | (self.factor is not None and not self.factor.all())
