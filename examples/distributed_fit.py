@@ -13,7 +13,6 @@ import jax
 import polars as pl
 
 import jaxlogreg as jlr
-from jaxlogreg.inputs.hosts import shard_rows
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
 parser.add_argument("files", nargs="+", help="this host's own, with numeric columns")
@@ -36,7 +35,7 @@ jax.distributed.initialize(
 frame = pl.read_parquet(options.files)
 # Every host must hand over its columns in the same order.
 features = sorted(set(frame.columns) - {options.target})
-X, y, weights = shard_rows(frame[features].to_numpy(), frame[options.target])
+X, y, weights = jlr.shard_rows(frame[features].to_numpy(), frame[options.target])
 print(f"Process {options.process} holds {len(frame):,} rows", file=sys.stderr, flush=True)
 del frame
 

@@ -23,7 +23,7 @@ def test_page(page, tmp_path, monkeypatch):
 
 
 def test_tuning_finds_the_best_alpha_of_a_grid():
-    found = runpy.run_path(ROOT / "examples/tune_alpha.py")
+    found = runpy.run_path(f"{ROOT}/examples/tune_alpha.py")
     grid = np.geomspace(0.1, 100, 60)
     losses = [
         derivatives(optimum(*found["training"], alpha=alpha), *found["validation"])[0]
@@ -33,5 +33,5 @@ def test_tuning_finds_the_best_alpha_of_a_grid():
 
 
 def test_the_most_harmful_rows_are_mostly_the_flipped_ones():
-    found = runpy.run_path(ROOT / "examples/find_mislabelled.py")
+    found = runpy.run_path(f"{ROOT}/examples/find_mislabelled.py")
     assert np.isin(found["suspects"], found["flipped"]).sum() >= 14

@@ -14,6 +14,7 @@ from jaxlogreg.engine.drivers import CompiledDriver, HostDriver
 from jaxlogreg.engine.optimise import (
     BATCH_HISTORY_SLOTS,
     is_compiled,
+    optimise,
     tolerance,
 )
 from jaxlogreg.engine.problem import Options, Problem
@@ -30,7 +31,7 @@ MAX_NEWTON_PARAMETERS = 2048
 SPARE_COLUMNS = 48
 RUN_LENGTH = 16
 """This many penalties are solved on one working set, and then checked in one pass over X."""
-PATH_TOLERANCE = 1e-7
+PATH_TOLERANCE = 1e-8
 """Before each model's closing step, which removes most of what is left."""
 
 
@@ -185,12 +186,19 @@ class _Path:
         self, multiples: np.ndarray, theta: np.ndarray, earlier: Outcome | None
     ) -> Iterator[Outcome]:
         limits = _limits(self.problem, self.options, spectral.MAX_ITER)
+        # Gradient steps cannot tell separation, but only the unpenalised columns can cause it.
+        is_suspect = False
+        if self.problem.may_diverge.any() and self.problem.alpha.all():
+            bare = self.problem.without_penalised_columns()[0]
+            is_suspect = (optimise(bare, Options()).status != Status.CONVERGED).any()
         for multiple in multiples:
             objective = replace(self._whole[0], ridge=multiple * self.problem.ridge)
             penalty = self.penalty._replace(lasso=multiple * self.penalty.lasso)
             outcome = spectral.minimise_spectral(
                 objective, self._whole[1], penalty, theta, self.method, limits
             )
+            if is_suspect and np.isfinite(outcome.cost).all():
+                outcome.status[:] = Status.SEPARATED
             if earlier is not None:
                 _add_earlier_work(outcome, earlier)
             theta, earlier = outcome.theta, None

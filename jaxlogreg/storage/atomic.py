@@ -26,7 +26,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
             draft.chmod(target.stat().st_mode)
         os.replace(draft, target)
     except OSError as error:
-        if error.filename == str(draft):
+        if error.errno and error.filename in (None, str(draft)):
             error.filename = os.fspath(path)
         raise
     finally:

@@ -120,7 +120,9 @@ def test_alphas_keep_their_order_and_may_be_zero():
         assert_optimal(model, X, y)
 
 
-def test_a_free_column_that_separates_is_reported():
+@pytest.mark.parametrize("most_for_newton", [working_set.MAX_NEWTON_PARAMETERS, 3])
+def test_a_free_column_that_separates_is_reported(monkeypatch, most_for_newton):
+    monkeypatch.setattr(working_set, "MAX_NEWTON_PARAMETERS", most_for_newton)
     X, y = simulate(*NARROW)
     X[:, 0] = (np.arange(len(y)) < 20) * y
     with pytest.warns(jlr.SeparationWarning):
