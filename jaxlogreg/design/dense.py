@@ -31,7 +31,7 @@ class Dense:
         return self._contract("mkn,{}->mkd", values, self.values)
 
     def gram(self, weights: Array, center: Array, dtype: Any) -> Array:
-        centered = self._centered(center).astype(dtype)
+        centered = self.centered(center).values.astype(dtype)
         ones = [(0, 0, 0)] * 3
         ones[3 - self._row_axis] = (1, 0, 0)
         z = lax.pad(centered, jnp.ones((), dtype), ones)
@@ -58,14 +58,14 @@ class Dense:
         return gram.reshape(n_models, n_weights, size, size)
 
     def gram_diagonal(self, weights: Array, center: Array) -> Array:
-        return Dense(self._centered(center) ** 2, self.columnar).transpose_times(weights)
+        return Dense(self.centered(center).values ** 2, self.columnar).transpose_times(weights)
 
     @property
     def _row_axis(self) -> int:
         return 2 if self.columnar else 1
 
-    def _centered(self, center: Array) -> Array:
-        return self.values - jnp.expand_dims(center, self._row_axis)
+    def centered(self, center: Array) -> "Dense":
+        return Dense(self.values - jnp.expand_dims(center, self._row_axis), self.columnar)
 
     def _contract(self, pattern: str, operand: Array, values: Array) -> Array:
         axes = "dn" if self.columnar else "nd"

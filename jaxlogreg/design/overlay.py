@@ -47,7 +47,7 @@ class Overlay:
         totals = weighted.sum(-1, keepdims=True)
         across = self.base.transpose_times(weighted) - totals * center[:, None]
         across = jnp.concatenate([totals, across], -1).reshape(n_models, n_weights, len(at), -1)
-        own = Dense(centered, columnar=True).gram(weights, 0 * own_center, weights.dtype)
-        across = across.at[..., at].set(own[..., 1:, 1:])
+        own = Dense(centered, columnar=True).transpose_times(weighted)
+        across = across.at[..., at].set(own.reshape(n_models, n_weights, len(at), -1))
         gram = self.base.gram(weights, center[:1], dtype).astype(weights.dtype)
         return gram.at[:, :, at].set(across).at[..., at].set(across.swapaxes(-1, -2))

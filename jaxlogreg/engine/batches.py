@@ -152,7 +152,7 @@ def _group_size(typical: Problem, n_models: int) -> int:
     elif typical.last_column is not None or (
         shape.n_rows * per_row <= layout.SMALL_ELEMENTS / 4 and n_models >= 16 * n_cores()
     ):
-        most = min(most, 64, max(n_models // (4 * n_cores()), 16))
+        most = min(most, 32)
     elif typical.events is None:
         most = min(most, GROUP_LABELS / shape.n_rows)
     n_groups = math.ceil(n_models / max(int(most), 1))

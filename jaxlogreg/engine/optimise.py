@@ -1,6 +1,6 @@
 """Choosing how to reach the optimum: cheap curvature first, and dearer only where that fails.
 
-Gradients and costs are always float64 and over all rows, so no choice here changes the answer.
+A fit ends only on float64 gradients over all rows, so no choice here changes the answer.
 """
 
 from dataclasses import replace
@@ -116,13 +116,15 @@ def optimise(
     is_worth_float32 = is_worth_float32 and (
         not isinstance(problem, DetachedProblem) or isinstance(driver, CompiledDriver)
     )
+    # Where products with many vectors outweigh reading X, float32 halves a pass.
+    is_heavy = isinstance(driver, HostDriver) and shape.n_sharing * shape.n_outputs >= 8
     use_float32 = is_worth_float32 and method.rule.searches and not isinstance(method.rule, Newton)
     rows = "mixed" if driver.has_sample else "all"
     outcome = None
     while True:
         attempt, bounds = method, limits
         if use_float32:
-            attempt, bounds = _in_float32(method, limits, shape)
+            attempt, bounds = _in_float32(replace(method, starts_roughly=is_heavy), limits, shape)
         if rows == "mixed" and method.rule.searches:
             bounds = _with_sampled_curvature(bounds)
         latest = driver.run(theta, attempt, bounds, rows)

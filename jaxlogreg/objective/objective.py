@@ -63,11 +63,14 @@ class Objective:
     def by_output(self, flat: Array) -> Array:
         return flat.reshape(len(flat), self.n_outputs, -1)
 
-    def evaluate(self, theta: Array) -> Point:
+    def evaluate(self, theta: Array, is_rough: bool = False) -> Point:
         likelihood, shaped = self.likelihood, self.by_output(theta)
         if isinstance(likelihood, firth.FirthLikelihood):
             loss, slope = firth.loss_and_gradient(self.rows, likelihood, shaped, self.center)
             loss = loss + self.firth_ceiling / 2
+        elif is_rough:
+            term = terms.rough_loss_and_gradient
+            loss, slope = self.rows.sum(term, likelihood, shaped, self.center)
         else:
             loss, slope = self.rows.sum(terms.loss_and_gradient, likelihood, shaped)
         pull = self.ridge * theta

@@ -5,6 +5,7 @@ derivatives come from autodiff; the products with X serve all models at once.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -87,6 +88,23 @@ def loss_and_gradient(block: Block, likelihood: Likelihood, theta: Array) -> tup
     )
     (slopes,) = pull_back(jnp.broadcast_to(block.weights, losses.shape))
     return (block.weights * losses).sum(-1, keepdims=True), transpose_times(block, slopes)
+
+
+def rough_loss_and_gradient(
+    block: Any, likelihood: Likelihood, theta: Array, center: Array
+) -> tuple[Array, Array]:
+    """The same to about seven digits, from a dense block in float32 with its columns centred."""
+    center = center[:, None]
+    rounded = jax.tree.map(
+        lambda values: values.astype(jnp.float32),
+        (
+            replace(block, X=block.X.centered(center[:, 0])),
+            theta.at[..., 0].add((theta[..., 1:] * center).sum(-1)),
+        ),
+    )
+    loss, slope = loss_and_gradient(rounded[0], likelihood, rounded[1])
+    loss, slope = loss.astype(theta.dtype), slope.astype(theta.dtype)
+    return loss, slope.at[..., 1:].add(slope[..., :1] * center)
 
 
 def hessian_times(block: Block, likelihood: Likelihood, theta: Array, vector: Array) -> Array:

@@ -124,7 +124,10 @@ def choose_rule(solver: Any, metric_kind: str, learning_rate: Any, keep_iterates
     if learning_rate is not None:
         return FixedRate(learning_rate)
     if solver == "auto":
-        return LBFGS() if metric_kind in __import__("os").environ.get("LB", "") else QuasiNewton()
+        if metric_kind == "exact":
+            return QuasiNewton()
+        # A diagonal metric means very many parameters, for which a long memory costs a pass.
+        return LBFGS(pairs=4) if metric_kind == "diagonal" else LBFGS()
     return BFGS(replay=keep_iterates) if solver == "bfgs" else RULES[solver]()
 
 
@@ -134,7 +137,7 @@ def choose_patience(rule: Rule, shape: Shape, metric_kind: str) -> float:
         return 0.0
     if not rule.searches:
         return np.inf  # a new metric would restart the optimiser
-    if metric_kind == "pooled" and isinstance(rule, QuasiNewton | LBFGS):
+    if metric_kind == "pooled" and isinstance(rule, LBFGS):
         # With many rows to a column, the models' Hessians are all close to the Gram matrix.
         return 20.0 if shape.n_rows > 50 * shape.n_columns else 7.0
     cost = 2 * HEAD_PASSES if metric_kind == "pooled" else shape.metric_cost(metric_kind)

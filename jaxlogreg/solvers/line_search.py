@@ -7,6 +7,8 @@ from jaxlogreg.objective.objective import Objective, Point
 from jaxlogreg.solvers.rule import Rule, ratio
 
 MAX_TRIALS = 40
+ROUGH_NOISE = 1e-5
+"""How far a cost from a float32 pass may be off."""
 
 
 class _Search(NamedTuple):
@@ -17,7 +19,12 @@ class _Search(NamedTuple):
 
 
 def line_search(
-    objective: Objective, rule: Rule, origin: Point, direction: Array, pending: Array
+    objective: Objective,
+    rule: Rule,
+    origin: Point,
+    direction: Array,
+    pending: Array,
+    is_rough: bool,
 ) -> tuple[Point, Array]:
     """Move the `pending` models. Returns the new point and each length, 0 where none was found.
 
@@ -25,11 +32,11 @@ def line_search(
     """
     xp = namespace(pending)
     slope = dot(origin.gradient, direction)
-    cost_noise = 16 * float(xp.finfo(slope.dtype).eps) ** 0.5
+    cost_noise = max(16 * float(xp.finfo(slope.dtype).eps) ** 0.5, ROUGH_NOISE)
 
     def try_length(search: _Search) -> _Search:
         length = search.length
-        trial = objective.evaluate(origin.theta + length * direction)
+        trial = objective.evaluate(origin.theta + length * direction, is_rough)
         if rule.searches:
             new_slope = dot(trial.gradient, direction)
             # Once changes in the cost drown in rounding, the slope still tells a good step.

@@ -22,10 +22,16 @@ from jaxlogreg.solvers.rule import Rule, View, ratio
 from jaxlogreg.solvers.status import Status
 from jaxlogreg.solvers.stopping import Limits, Tally
 
+ROUGH_GAP = 1e-7
+"""Above this relative gap, the rounding of float32 is far smaller than the next step."""
+
 
 @pytree
 class Method:
-    """An update rule, the kind and precision of its metric, and what to record."""
+    """An update rule, the kind and precision of its metric, and what to record.
+
+    With `starts_roughly`, which needs the host, passes far from the optimum are in float32.
+    """
 
     rule: Rule
     metric_kind: str = static()
@@ -33,6 +39,7 @@ class Method:
     history_slots: int = static(default=history.SLOTS)
     keep_iterates: bool = static(default=False)
     head_size: int = static(default=0)
+    starts_roughly: bool = static(default=False)
 
     @property
     def ends_with_newton_step(self) -> bool:
@@ -78,7 +85,10 @@ class _Run(NamedTuple):
 
 
 class _Round(NamedTuple):
-    """`gradient` is whitened, as is `direction` unless the rule works on the raw columns."""
+    """`gradient` is whitened, as is `direction` unless the rule works on the raw columns.
+
+    Only a point that `is_exact`, which means from a float64 pass, can end a fit.
+    """
 
     point: Point
     tally: Tally
@@ -92,6 +102,7 @@ class _Round(NamedTuple):
     rate: Array
     optimism: Array
     target: Array
+    is_exact: Array
 
 
 def minimise(
@@ -146,6 +157,7 @@ def _run_round(
         rate=xp.zeros_like(run.gap),
         optimism=run.optimism,
         target=run.gap,
+        is_exact=not method.starts_roughly,
     )
     state = while_loop(
         lambda state: state.active.any(),
@@ -155,7 +167,7 @@ def _run_round(
 
     point, gap = state.point, dot(state.gradient, state.gradient) / 2
     newton_step = -metric.unwhiten(state.gradient)
-    gap_is_small = gap <= state.target
+    gap_is_small = (gap <= state.target) & state.is_exact
     is_flat = stopping.nearly_flat(limits, point.cost, gap, null.cost)
 
     def look_ahead() -> tuple[Array, Array]:
@@ -213,12 +225,14 @@ def _iterate(
     stepped = old.active & (n_steps > 0)
     direction = metric.unwhiten(old.direction) if rule.whitened else old.direction
     pending = stepped | (old.active & xp.isposinf(old.point.cost))
-    point, length = line_search(
-        objective, rule, old.point, xp.where(stepped, direction, 0), pending
-    )
+    old_gap = dot(old.gradient, old.gradient) / 2
+    is_far = xp.isposinf(old.point.cost) | (old_gap > ROUGH_GAP * old.point.cost)
+    is_rough = method.starts_roughly and bool((is_far & pending).any())
+    direction = xp.where(stepped, direction, 0)
+    point, length = line_search(objective, rule, old.point, direction, pending, is_rough)
 
     gradient = metric.whiten(point.gradient)
-    gap, old_gap = dot(gradient, gradient) / 2, dot(old.gradient, old.gradient) / 2
+    gap = dot(gradient, gradient) / 2
     step = xp.where(stepped, length * old.direction, 0)
     tally = stopping.count_step(old.tally, stepped, rule.iterations(old.memory), point.cost, gap)
     optimism = old.optimism
@@ -230,9 +244,18 @@ def _iterate(
     target = stopping.target_gap(limits, tally, point.cost) / optimism
     if method.ends_with_newton_step:
         target *= stopping.credit_for_last_step(gap, old_gap)
+    is_exact = (
+        xp.where(pending & (length > 0), not is_rough, old.is_exact)
+        if method.starts_roughly
+        else True
+    )
     target = xp.where(old.active, target, old.target)
     first_gap = xp.where(n_steps == 0, gap, old.first_gap)
-    ended = (gap <= target) | (length == 0) | stopping.has_vanished(limits, point.cost, null.cost)
+    ended = (
+        ((gap <= target) & is_exact)
+        | (length == 0)
+        | stopping.has_vanished(limits, point.cost, null.cost)
+    )
     if rule.searches:
         ended |= tally.idle >= stopping.IDLE_AT_STALL
     active = old.active & ~(stepped & ended) & (tally.n_iter < limits.max_iter) & xp.isfinite(gap)
@@ -262,4 +285,5 @@ def _iterate(
         rate,
         optimism,
         target,
+        is_exact,
     )

@@ -78,6 +78,20 @@ def test_another_row_count_compiles_nothing(compilations):
     assert compilations == []
 
 
+@pytest.mark.parametrize("multiclass", ["softmax", "ovr"])
+def test_float32_passes_leave_no_trace_on_shifted_columns(multiclass):
+    X, y = simulate(9000, N_COLUMNS, n_classes=10)
+    model = jlr.fit(X + 2000, y, alpha=1, multiclass=multiclass)
+    theta, labels = (model.theta, y) if multiclass == "softmax" else (model.theta[1], y == 1)
+    theta = np.concatenate(
+        [theta[..., :1] + 2000 * theta[..., 1:].sum(-1, keepdims=True), theta[..., 1:]], -1
+    )
+    gradient = loss_gradient(theta, X, labels)[1]
+    gradient[..., 1:] += theta[..., 1:]
+    assert model.converged
+    np.testing.assert_allclose(gradient, 0, atol=3e-3)  # its standard deviation is about 30
+
+
 def random_sparse(n_rows, n_columns, per_row, seed=0):
     rng = np.random.default_rng(seed)
     rows = rng.zipf(1.3, n_rows * per_row) % n_rows  # some rows are very long, and many empty
