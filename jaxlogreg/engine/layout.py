@@ -177,4 +177,6 @@ def _on_device(rows: Any) -> Any:
     """Hand the buffers over once. Counts stay Python numbers, which the host can read for free."""
     leaves, structure = jax.tree.flatten(rows)
     arrays = iter(jax.device_put([leaf for leaf in leaves if isinstance(leaf, np.ndarray)]))
-    return structure.unflatten(next(arrays) if isinstance(a, np.ndarray) else a for a in leaves)
+    return jax.tree.unflatten(
+        structure, [next(arrays) if isinstance(a, np.ndarray) else a for a in leaves]
+    )

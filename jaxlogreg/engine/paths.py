@@ -41,7 +41,7 @@ def largest_alpha(problem: Problem) -> float:
             margin = 1e-4
         gradient = objective.evaluate(theta.reshape(len(theta), -1)).gradient
         pull = objective.by_output(gradient * objective.total_weight)[..., 1:]
-        if problem.lower is not None:
+        if problem.lower is not None and problem.upper is not None:
             pull = pull * np.where(pull > 0, problem.lower < resting, problem.upper > resting)
         largest = np.where(lasso[..., 1:] > 0, abs(pull) / lasso[..., 1:], 0 * pull).max(initial=0)
     return float(largest) * (1 + margin) / max(problem.l1_ratio, SMALLEST_L1_RATIO)

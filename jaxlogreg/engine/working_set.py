@@ -154,7 +154,7 @@ class _Path:
         gradient = gradient.reshape(len(theta), *self.by_output)
         center = objective.center[:, None] * objective.free[:, None, :1]
         pull = gradient[..., 1:] - center * gradient[..., :1]
-        if self.problem.lower is not None:
+        if self.problem.lower is not None and self.problem.upper is not None:
             pull *= np.where(pull > 0, self.problem.lower < 0, self.problem.upper > 0)
         lasso = self.penalty.lasso.reshape(self.by_output)[0, 1:] / objective.total_weight
         return abs(pull).max(1) / np.maximum(lasso * multiples[:, None] * (1 + 1e-9), 1e-200)
@@ -215,7 +215,7 @@ def _capacity(n_columns: int) -> int:
 def _choose_columns(
     is_needed: np.ndarray, urgency: np.ndarray, n_spare: int, most: int
 ) -> np.ndarray:
-    n_needed = np.count_nonzero(is_needed)
+    n_needed = int(is_needed.sum())
     size = n_needed + max(n_spare, n_needed // 2)
     # Padding costs as much as real columns do, unless it makes the Hessian too large.
     size = max(size, min(_capacity(size), most))

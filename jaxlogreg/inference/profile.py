@@ -109,7 +109,7 @@ class _Constrained(Objective):
     def project(self, theta: Array) -> Array:
         return theta + self.slide * (self.value - dot(self.contrast, theta))
 
-    def evaluate(self, theta: Array) -> Point:
+    def evaluate(self, theta: Array, is_rough: bool = False) -> Point:
         _, cost, gradient = super().evaluate(self.project(theta))
         # The constant lets a relative tolerance be met where separation takes the cost to zero.
         cost = cost + 1 / self.total_weight

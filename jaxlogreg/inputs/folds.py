@@ -66,7 +66,7 @@ def from_pairs(pairs: Iterable[Any], n_rows: int, kept: np.ndarray | None = None
             raise ValueError("cv must hold a (train, test) pair of row indices for each fold")
         train, test = map(read, pair)
         # Keeping no training indices saves n² of them in leave-one-out.
-        is_rest = (np.bincount(train, minlength=n_kept) == Fold(test).counts(n_kept)).all()
+        is_rest = (np.bincount(train, minlength=n_kept) == Fold(test).counts(int(n_kept))).all()
         folds.append(Fold(test, None if is_rest else train))
     if not folds:
         raise ValueError("cv holds no folds")

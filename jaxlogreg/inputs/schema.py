@@ -71,7 +71,8 @@ class Schema:
             return offset
         if not is_frame(data):
             raise TypeError("The formula has an offset() term, so it needs a data frame")
-        return self.encoder.offset(data) + (0 if offset is None else offset)  # type: ignore[operator]
+        of_formula: Any = self.encoder.offset(data)
+        return of_formula if offset is None else of_formula + offset
 
 
 def _frame_of(columns: Mapping[str, Any]) -> Any:

@@ -33,7 +33,8 @@ def _log1p(t: Array) -> Array:
     if t.dtype != np.float64:
         return jnp.log1p(t)
     ratio = t / (2 + t)
-    square, series = ratio * ratio, 2 / 33
+    square = ratio * ratio
+    series: Array = 2 / 33
     for odd in range(31, 0, -2):
         series = lax.add(lax.mul(square, series), 2 / odd)
     return ratio * series
