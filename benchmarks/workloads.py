@@ -63,7 +63,7 @@ WORKLOADS |= {
     f"{name}:{variant}": replace(
         WORKLOADS[name],
         make=partial(data.dense, *shape, variant=variant),
-        peers=" ".join(peers.split()[:3]),
+        peers=" ".join(peers.split()[:2]),
     )
     for name, (shape, _, peers) in DENSE.items()
     for variant in data.VARIANTS

@@ -26,6 +26,7 @@ SUSPECT_CONDITIONING = 1e-11
 SIX_DIGIT_ROWS = 50_000
 """Up to here, an unpenalised fit goes on until even small coefficients have six digits."""
 
+FEW_ROWS = 1000
 BATCH_HISTORY_SLOTS = 24
 
 
@@ -37,12 +38,11 @@ def tolerance(problem: Problem, options: Options) -> np.ndarray:
     if problem.weights is not None:
         counts = np.fmax(counts, problem.weights.sum(-1, keepdims=True))
     tol = default_tolerance(np.float64, counts)
-    if (
-        isinstance(options.solver, str)
-        and not options.learning_rate
-        and problem.n_rows <= SIX_DIGIT_ROWS
-    ):
-        return np.where(problem.may_diverge, np.minimum(tol, 1e-16), tol)
+    if isinstance(options.solver, str) and not options.learning_rate:
+        wants_digits = problem.may_diverge & (problem.n_rows <= SIX_DIGIT_ROWS)
+        # Most solvers end without a Newton step, and on small data going further is cheap.
+        wants_digits |= options.solver != "auto" and problem.n_rows <= FEW_ROWS
+        return np.where(wants_digits, np.minimum(tol, 1e-16), tol)
     return tol
 
 

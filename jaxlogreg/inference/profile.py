@@ -110,7 +110,7 @@ class _Constrained(Objective):
         return theta + self.slide * (self.value - dot(self.contrast, theta))
 
     def evaluate(self, theta: Array, is_rough: bool = False) -> Point:
-        _, cost, gradient = super().evaluate(self.project(theta))
+        _, cost, gradient = super().evaluate(self.project(theta), is_rough)
         # The constant lets a relative tolerance be met where separation takes the cost to zero.
         cost = cost + 1 / self.total_weight
         return Point(theta, cost, gradient - self.contrast * dot(self.slide, gradient))

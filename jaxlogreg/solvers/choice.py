@@ -124,10 +124,7 @@ def choose_rule(solver: Any, metric_kind: str, learning_rate: Any, keep_iterates
     if learning_rate is not None:
         return FixedRate(learning_rate)
     if solver == "auto":
-        if metric_kind == "exact":
-            return QuasiNewton()
-        # A diagonal metric means very many parameters, for which a long memory costs a pass.
-        return LBFGS(pairs=4) if metric_kind == "diagonal" else LBFGS()
+        return QuasiNewton() if metric_kind == "exact" else LBFGS(pairs=6)
     return BFGS(replay=keep_iterates) if solver == "bfgs" else RULES[solver]()
 
 

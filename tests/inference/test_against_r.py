@@ -87,8 +87,7 @@ def test_marginal_effects(plain, frame, r):
         assert found.contrast.tolist() == ["slope", "slope", "b - a", "c - a"]
         close(found.estimate, r[name]["estimate"])
         roughly(found.std_error, r[name]["std_error"])
-    with pytest.raises(ValueError, match="'z' only transformed"):
-        curved.marginal_effects()
+    close(curved.marginal_effects().estimate, found.estimate)
 
 
 def test_softmax(softmax, frame, r):

@@ -1,6 +1,6 @@
 """L-BFGS, with optax's two-loop recursion."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,8 @@ from jaxlogreg.solvers.rule import Rule, View
 @pytree
 class LBFGS(Rule):
     pairs: int = static(default=10)
+
+    max_iter: ClassVar[int] = 10_000
 
     def init(self, gradient: Array) -> Any:
         return _init(self, gradient)
