@@ -7,6 +7,9 @@ from jax import lax
 
 from jaxlogreg.backend import Array, contract, pytree, static
 
+SYMMETRY_PAYS_FROM = 256
+"""From this width, leaving out a quarter of the Gram matrix saves more than slicing costs."""
+
 
 @pytree
 class Dense:
@@ -52,6 +55,11 @@ class Dense:
             gram = Dense(_merged(outer, self.columnar), self.columnar).transpose_times(
                 weights[None]
             )
+        elif len(weights) == 1 and size >= SYMMETRY_PAYS_FROM and not self.columnar:
+            half, weighted = size // 2, weights.T * z
+            top = contract("np,nq->pq", weighted[:, :half], z)
+            corner = contract("np,nq->pq", weighted[:, half:], z[:, half:])
+            gram = jnp.block([[top], [top[:, half:].T, corner]])
         else:
             weighted = weights[:, None] * z if self.columnar else weights.T[:, :, None] * z[:, None]
             gram = contract(f"{left},{right}->pq", _merged(weighted, self.columnar)[0], z)

@@ -66,6 +66,8 @@ def is_compiled(problem: Problem) -> bool:
         return problem.X.compiled_rows(problem) is not None
     shape = problem.shape
     work = shape.n_rows * (shape.row_entries * (4 if shape.is_sparse else 1) + 1) * shape.n_outputs
+    if problem.firth is True:  # each of its passes also takes a Gram matrix and the leverages
+        work *= 4
     is_small = work * max(shape.n_sharing / 4, 1) <= layout.SMALL_ELEMENTS
     is_whole = is_small or problem.is_stacked or problem.last_column is not None
     return is_whole or in_worker() or policy.current().is_accelerator
@@ -95,8 +97,12 @@ def optimise(
     method, shape = choose_method(problem, options), problem.shape
     driver = driver or choose_driver(problem, method)
     may_diverge = problem.may_diverge
+    tol = tolerance(problem, options)
+    is_multiclass = shape.n_outputs > 1 or problem.events is not None
+    if options.tol is None and is_multiclass and method.metric_kind != "exact":
+        tol = tol / 20  # the gap is only estimated, and probabilities should have five decimals
     limits = Limits(
-        tol=tolerance(problem, options),
+        tol=tol,
         max_iter=method.rule.max_iter if options.max_iter is None else options.max_iter,
         patience=choice.choose_patience(method.rule, shape, method.metric_kind),
         may_diverge=may_diverge & check_separation,
@@ -162,7 +168,7 @@ def _fit_sample(
     """A start near the optimum, or NaN where the sample has no optimum of its own."""
     rule = choice.choose_rule("auto", method.metric_kind, None, False)
     rough = limits._replace(
-        tol=np.full_like(limits.tol, 0.5 / shape.n_rows),
+        tol=np.full_like(limits.tol, max(0.5, shape.n_parameters / 20) / shape.n_rows),
         max_iter=60,
         # The fit to all rows begins with a new Hessian anyway.
         patience=choice.choose_patience(rule, shape, method.metric_kind) + 3,

@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse
 from scipy.special import expit
 
+from jaxlogreg.design.dense import Dense
 from jaxlogreg.engine import layout
 from jaxlogreg.engine.problem import Problem
 from jaxlogreg.engine.threads import ThreadedRows, double_precision
@@ -48,6 +49,14 @@ def all_products(block, likelihood, theta, options):
         terms.hessian_blocks(block, likelihood, theta, options),
         terms.hessian_diagonal(block, likelihood, theta, options)[1],
     )
+
+
+def test_the_gram_matrix_of_wide_data(x64):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(20, 301)), rng.random(20)
+    gram = Dense(X[None]).gram(weights[None, None], X[:1], np.float64)[0, 0]
+    Z = with_ones(X - X[0])
+    np.testing.assert_allclose(gram, (Z.T * weights) @ Z, atol=1e-12)
 
 
 @pytest.mark.parametrize("name", FORMATS)
