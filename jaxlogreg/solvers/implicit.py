@@ -65,7 +65,14 @@ def _newton_step(objective: Objective, theta: Array, gradient: Array, method: Me
         return metric.whiten(objective.hessian_times(theta, metric.unwhiten(vector)))
 
     tolerance = float(jnp.finfo(theta.dtype).eps) ** 0.75
-    return -metric.unwhiten(cg(whitened_hessian_times, metric.whiten(gradient), tol=tolerance)[0])
+    # Calling `cg` directly cannot be transposed on JAX 0.10.
+    solved = lax.custom_linear_solve(
+        whitened_hessian_times,
+        metric.whiten(gradient),
+        lambda times, vector: cg(times, vector, tol=tolerance)[0],
+        symmetric=True,
+    )
+    return -metric.unwhiten(solved)
 
 
 def _step_on_support(objective: Objective, theta: Array, gradient: Array, moves: Array) -> Array:

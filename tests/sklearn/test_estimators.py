@@ -20,8 +20,9 @@ from jaxlogreg.sklearn import LogisticRegression, LogisticRegressionCV
 from tests.reference import assert_at_optimum, simulate
 
 X, Y = simulate(120, 6)
-TIGHT = {"tol": 1e-10, "max_iter": 5000}
-WEIGHTS = np.random.default_rng(0).uniform(0.2, 3, len(Y))
+TIGHT = {"tol": 1e-10, "max_iter": 5000, "random_state": 0}
+# With weights above 1, the steps of the reference solver saga are too long to converge.
+WEIGHTS = np.random.default_rng(0).uniform(0.2, 1, len(Y))
 CS = [0.01, 0.03, 0.1, 0.3, 1, 3]
 
 

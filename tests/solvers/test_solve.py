@@ -92,7 +92,7 @@ def test_history_is_bounded_and_ends_at_the_last_iteration(x64):
 
 def test_lasso_has_scikit_learns_zeros(x64):
     X = simulate()[0] / 8
-    peer = LogisticRegression(l1_ratio=1, solver="saga", tol=1e-12, max_iter=10_000)
+    peer = LogisticRegression(l1_ratio=1, solver="saga", random_state=0, tol=1e-12, max_iter=10_000)
     solution = jlr.solve(X, y, alpha=1.0, l1_ratio=1.0)
     np.testing.assert_allclose(solution.coef, peer.fit(X, y).coef_[0], rtol=1e-6)
     assert (solution.coef == 0).any()
