@@ -17,7 +17,7 @@ N_ROWS, N_COLUMNS = 4501, 40
 
 
 def misaligned(X, order, by):
-    buffer = np.empty(X.size + 16, X.dtype)
+    buffer = np.empty(X.size + by + 64, X.dtype)
     start = -buffer.ctypes.data % 64 // X.itemsize + by
     view = buffer[start : start + X.size].reshape(X.shape, order=order)
     view[:] = X
