@@ -22,6 +22,13 @@ def is_frame(obj: Any) -> bool:
     return isinstance(nw.from_native(obj, pass_through=True), nw.DataFrame | nw.LazyFrame)
 
 
+def column_names(frame: Any) -> list[Any]:
+    """The names of a frame's columns. An Arrow table's `columns` are its values."""
+    if hasattr(type(frame), "collect_schema"):  # A lazy Polars frame warns about `columns`.
+        return list(frame.collect_schema())
+    return list(frame.column_names if hasattr(type(frame), "column_names") else frame.columns)
+
+
 def encode_frame(frame: Any, *, intercept: bool = True) -> tuple["Encoder", Any]:
     """Every column as a term. X is a CSR array if any holds categories, else a NumPy array."""
     from jaxlogreg.tabular.columns import Table
