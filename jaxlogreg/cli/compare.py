@@ -27,7 +27,7 @@ def run(
 ) -> None:
     from jaxlogreg.solvers.choice import SOLVERS, check_solver
 
-    names = [name.strip() for text in solvers or SOLVERS for name in text.split(",")]
+    names = [name.strip() for text in solvers or SOLVERS for name in text.split(",") if name]
     for name in names:
         check_solver(name, None)
     check_outputs([report], [file])

@@ -16,6 +16,8 @@ from jaxlogreg.cli.training import Rows, StreamedRows, event_label, read_rows, w
 if TYPE_CHECKING:
     from jaxlogreg.cli.findings import Findings
 
+_PER_ROW = ("weights", "offset")
+
 
 @dataclass(frozen=True)
 class FitRequest:
@@ -38,6 +40,8 @@ class FitRequest:
             raise ValueError("--l1-ratio divides a penalty: also pass --alpha or --cv.")
         if self.test_share is not None and not 0 < self.test_share < 1:
             raise ValueError(f"--test-share must be between 0 and 1, not {self.test_share:g}.")
+        if self.seed < 0:
+            raise ValueError(f"--seed must be zero or more, not {self.seed}.")
 
     def run(self, file: str, columns: Columns, reading: Reading) -> None:
         check_outputs([self.save, self.report], [file])
@@ -53,7 +57,10 @@ class FitRequest:
             if self.report:
                 say("Drawing")
                 write_fit(self.report, file, found)
-        (terminal.show_json if self.as_json else terminal.show)(result)  # type: ignore[arg-type]
+        if isinstance(result, str):
+            terminal.show(result)
+        else:
+            terminal.show_json(result)
 
     def _fit_in_memory(self, file: str, columns: Columns, reading: Reading, say: Any) -> "Findings":
         rows = read_rows(file, columns, reading.read_options(), self.errors.cluster)
@@ -77,11 +84,16 @@ class FitRequest:
             model = rows.fit(jlr.fit_cv, cv=self.cv, seed=self.seed, **groups, **options)
             if self.report and model.is_binary and model.cv:
                 path = rows.call(jlr.fit_path, alphas=model.cv.alphas, **options)
-        test = held_out and Outcomes.of_rows(model, held_out.X, held_out.frame, held_out.target)
+        test = None
+        if held_out:
+            known = held_out.known_to(model)
+            if n_new := len(held_out) - len(known):
+                terminal.tell(f"Held-out rows not scored, as the fit lacks their level: {n_new:,}.")
+            test = Outcomes.joined([Outcomes.of_rows(model, known.X, known.frame, known.target)])
         errors = given(vars(self.errors) | {"cluster": rows.cluster})
         training = Outcomes.of_training(model)
         return Findings(
-            model, errors, training.confusion(), rows.n_dropped, rows, training, test or None, path
+            model, errors, training.confusion(), rows.n_dropped, rows, training, test, path
         )
 
     def _fit_streamed(self, file: str, columns: Columns, reading: Reading, say: Any) -> "Findings":
@@ -122,9 +134,6 @@ class FitRequest:
         parts = (Outcomes.of_rows(model, rows.X, rows.frame, target) for rows in stream)
         confusion = np.asarray(sum(part.confusion() for part in parts))
         return Findings(model, given(vars(self.errors)), confusion, stream.n_dropped)
-
-
-_PER_ROW = ("weights", "offset")
 
 
 def hold_out(rows: Rows, share: float, seed: int) -> np.ndarray:

@@ -20,7 +20,7 @@ _AS_OPTIONS = {
     r"(?<![\w'])(max|learning|l1|weight)_(iter|rate|ratio|kind)\b": r"--\1-\2",
     r"\b(trials|offset|weights|cluster)=(?=[\s.,])": r"--\1",
     r"(?<=: )y (?=has|looks)": "The target ",
-    r"Leave it out\.": "Leave it out with --drop.",
+    r"Leave it out(?=[.,])": "Leave it out with --drop",
     r"make it categorical, or write": "name it in --text, or write",
 }
 

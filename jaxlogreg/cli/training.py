@@ -12,6 +12,8 @@ from jaxlogreg.cli import terminal
 from jaxlogreg.cli.options import Columns
 from jaxlogreg.cli.selection import Selection, select
 from jaxlogreg.tabular import files
+from jaxlogreg.tabular.columns import Table
+from jaxlogreg.tabular.levels import as_categorical
 
 if TYPE_CHECKING:
     from jaxlogreg.model import Model
@@ -54,6 +56,17 @@ class TableRows:
     def cluster(self) -> pl.Series | None:
         return None if self.selection.cluster is None else self.frame[self.selection.cluster]
 
+    def known_to(self, model: "Model") -> "TableRows":
+        """The rows with no level that the model has never seen."""
+        assert model.schema.encoder is not None
+        table, is_known = Table(self.frame), np.ones(len(self), bool)
+        for name, levels in model.schema.encoder.variables.items():
+            if levels is not None:
+                values = as_categorical(table[name].values)
+                seen = np.isin(list(map(str, values.levels)), list(map(str, levels)))
+                is_known &= seen[values.codes]
+        return self.take(is_known)
+
     def call(self, function: Callable[..., Any], **options: Any) -> Any:
         """Call `fit`, `fit_cv` or `fit_path` on these rows."""
         chosen = self.selection
@@ -85,6 +98,9 @@ class LibsvmRows:
 
     def take(self, chosen: np.ndarray) -> "LibsvmRows":
         return LibsvmRows(self.X[chosen], self.labels.filter(chosen))
+
+    def known_to(self, model: "Model") -> "LibsvmRows":
+        return self
 
     def call(self, function: Callable[..., Any], **options: Any) -> Any:
         return function(self.X, self.labels, **options)
@@ -120,7 +136,13 @@ def read_rows(file: str, columns: Columns, options: files.ReadOptions, cluster: 
         X, y = files.read_libsvm(file)
         return LibsvmRows(X, pl.Series(y))
     selection = select(files.column_names(file, options), columns, cluster)
-    frame = files.read_table(file, options, selection.used, text_columns=selection.text)
+    frame = files.read_table(
+        file,
+        options,
+        selection.used,
+        text_columns=selection.text,
+        number_columns=selection.roles.values(),
+    )
     rows = complete_rows(frame, selection)
     if not len(rows):
         gaps = max(frame, key=pl.Series.null_count)
@@ -167,14 +189,20 @@ class StreamedRows:
         self.n_dropped = 0
 
     def __iter__(self) -> Iterator[TableRows]:
-        chosen, n_dropped = self.selection, 0
+        chosen, n_rows, n_dropped = self.selection, 0, 0
         for frame in files.read_chunks(
-            self._file, self._options, chosen.used, text_columns=chosen.text
+            self._file,
+            self._options,
+            chosen.used,
+            text_columns=chosen.text,
+            number_columns=chosen.roles.values(),
         ):
             rows = complete_rows(frame, chosen)
-            n_dropped += rows.n_dropped
+            n_rows, n_dropped = n_rows + len(rows), n_dropped + rows.n_dropped
             if len(rows):
                 yield rows
+        if not n_rows:
+            raise ValueError("The file has no row with every value that the fit needs.")
         self.n_dropped = n_dropped
 
 
@@ -183,6 +211,6 @@ def event_label(typed: str, labels: pl.Series | None) -> Any:
     if labels is None or labels.dtype == pl.Boolean:
         return {"true": True, "1": True, "false": False, "0": False}.get(typed.lower(), typed)
     if not labels.dtype.is_numeric():
-        return files.tidy_labels([typed], labels.unique())[0]
+        return files.Spellings(labels.unique()).tidy(pl.Series([typed]))[0]
     number = pl.Series([typed]).cast(pl.Float64, strict=False)[0]
     return typed if number is None else number

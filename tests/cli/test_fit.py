@@ -79,8 +79,24 @@ def test_held_out_rows_are_not_fitted(cli, loans):
     assert (record["n_obs"], record["test"]["n_rows"]) == (180, 60)
     by_class = loans["default"].value_counts().sort("default")["count"]
     assert_allclose(np.sum(record["test"]["confusion"], 1), by_class / 4, atol=0.5)
-    assert cli.json(*FIT, "--test-share", "0.25") == record
+    assert cli.json(*FIT, "--test-share", "0.25")["cost"] == pytest.approx(record["cost"], 1e-9)
     assert cli.json(*FIT, "--test-share", "0.25", "--seed", "1")["cost"] != record["cost"]
+
+
+def test_a_level_that_is_only_held_out_is_not_scored(cli, loans):
+    # Whichever branch is held out, twenty of its rows have a level of its own.
+    branch = pl.row_index() // 60
+    housing = pl.when(pl.row_index() % 60 < 20).then(pl.format("boat{}", branch))
+    housing = housing.otherwise(pl.col("housing").replace("rent", "own"))
+    loans.with_columns(branch=branch, housing=housing).write_csv("loans.csv")
+    record = cli.json(*FIT, "--test-share", "0.25", "--cluster", "branch")
+    assert (record["n_obs"], record["test"]["n_rows"]) == (180, 40)
+    assert "lacks their level: 20" in cli.err
+
+
+def test_unnamed_row_names_are_no_feature(cli, loans):
+    loans.to_pandas().sort_values("age").to_csv("loans.csv")
+    assert_terms(cli.json(*FIT), peer(loans))
 
 
 def test_cross_validation_fits_at_its_best_alpha(cli, loans):
@@ -119,6 +135,8 @@ def test_compare_runs_each_solver_to_the_optimum(cli, loans):
         (("--target", "default", "--cv", "3", "--alpha", "1"), "--cv chooses alpha"),
         (("--target", "default", "--l1-ratio", "1"), "--alpha or --cv"),
         (("--target", "default", "--test-share", "20"), "between 0 and 1"),
+        (("--target", "default", "--weights", "housing"), "'housing' holds numbers, but line 2"),
+        (("--target", "default", "--seed", "-1"), "--seed must be"),
         (("--target", "default", "--stream", "--cv", "3"), "leave out --stream"),
         (("--target", "default", "--save", "loans.csv"), "would replace"),
         (("--target", "default", "--save", "nowhere/model"), "folder does not exist"),

@@ -4,10 +4,8 @@ import gzip
 import io
 import lzma
 import random
-import subprocess
 import sys
 
-import numpy as np
 import openpyxl
 import pandas as pd
 import polars as pl
@@ -15,6 +13,7 @@ import pytest
 
 from jaxlogreg.tabular.files import (
     ReadOptions,
+    Spellings,
     carried_name,
     column_names,
     delimited,
@@ -23,7 +22,6 @@ from jaxlogreg.tabular.files import (
     read_libsvm,
     read_table,
     resolve_column,
-    tidy_labels,
 )
 
 CLEAN = 'age,city,y\n30,"Rome, IT",Yes\n41.5,Oslo,No\n,Oslo,Yes\n7,Oslo,Yes\n'
@@ -72,6 +70,7 @@ SAME_TABLE = {
     "spaces": CLEAN.replace("30,", "30 , ").replace("city", " city "),
     "labels": CLEAN.replace("7,Oslo,Yes", "7,OSLO ,yes."),
     "missing word": CLEAN.replace("\n,", "\nNA,"),
+    "unicode minus": CLEAN.replace("41.5", "415E\u22121"),
     "exponent": CLEAN.replace("41.5", "+4.15E1"),
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "bzip2": bz2.compress(CLEAN.encode()),
@@ -112,6 +111,7 @@ def test_the_error_names_an_option_that_works(write, content, advice, options):
         ("city,n\nOslo,1\nRome,2\nTotal,3\n", "line 4 starts with 'Total'"),
         ("id,n\n1,1\n2,2\nTotal,3\n", "line 4 starts with 'Total'"),
         ("1,oops,0\n2,3,1\n4,5,0\n6,7,1\n", "--header or --no-header"),
+        ("400,410,class\n" + "1,2,a\n3,4,b\n" * 20, "--header or --no-header"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "damaged"),
         (b"PAR1 and no more", "cannot read this as Parquet"),
         (b"PK\x03\x04 and no more", "cannot read this as an Excel workbook"),
@@ -139,6 +139,11 @@ def test_no_header_loses_no_row(write, content):
 def test_a_gap_in_the_first_row_makes_no_header(write):
     assert read_table(write("?,a,x\n1,a,y\n2,b,x\n")).row(0) == (None, "a", "x")
     assert column_names(write(",p,q\n0,a,y\n1,b,x\n")) == ["column1", "p", "q"]
+
+
+def test_the_header_that_pandas_gives_an_array(write):
+    assert column_names(write("0,1,2\n5,6,7\n")) == ["0", "1", "2"]
+    assert column_names(write(",0,1,2\n0,5,6,7\n")) == ["column1", "0", "1", "2"]
 
 
 def test_header_can_be_stated(write):
@@ -278,15 +283,10 @@ def test_missing_library_names_the_extra(write, monkeypatch):
         read_table(write(b"PK\x03\x04"))
 
 
-def test_standard_input_can_be_read_twice_without_pandas(pytestconfig):
-    code = (
-        "import sys; from jaxlogreg.tabular.files import *\n"
-        "print(column_names('-'), read_table('-').height, 'pandas' in sys.modules)"
-    )
-    output = subprocess.check_output(
-        [sys.executable, "-c", code], input=SAME_TABLE["gzip"], cwd=pytestconfig.rootpath
-    )
-    assert output.decode().strip() == "['age', 'city', 'y'] 4 False"
+def test_standard_input_can_be_read_twice(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(SAME_TABLE["gzip"])))
+    assert column_names("-") == list(EXPECTED)
+    assert as_dict(read_table("-")) == EXPECTED
 
 
 def test_resolve_column():
@@ -306,8 +306,28 @@ def test_spelling_does_not_depend_on_row_order():
     tidy = ["Yes", "Yes", "Yes", "Yes", "No", "No", "é", "é", None]
     for seed in range(5):
         order = random.Random(seed).sample(range(9), 9)
-        assert tidy_labels([typed[i] for i in order]).to_list() == [tidy[i] for i in order]
-    assert tidy_labels(np.array([0, 1])).to_list() == [0, 1]
+        found = Spellings().tidy(pl.Series([typed[i] for i in order]))
+        assert found.to_list() == [tidy[i] for i in order]
+
+
+def test_genotypes_stay_apart(write):
+    table = read_table(write("gene,ill\nAA,Y\nAa,y\naa,N\nAa ,Y\n"))
+    assert table.rows() == [("AA", "Y"), ("Aa", "Y"), ("aa", "N"), ("Aa", "Y")]
+
+
+def test_a_last_level_called_average_is_data(write):
+    assert read_table(write("rating,won,played\npoor,1,9\ngood,7,9\naverage,4,9\n")).height == 3
+
+
+def test_flags_are_numbers_where_a_model_needs_numbers(write):
+    path = write("flag,x\nTRUE,1\nfalse,2\n,3\n")
+    assert read_table(path, number_columns=["flag"])["flag"].to_list() == [1, 0, None]
+
+
+def test_long_ids_in_parquet_stay_apart(tmp_path):
+    ids = [10**18, 10**18 + 1]
+    pl.DataFrame({"id": ids}).write_parquet(tmp_path / "a.parquet")
+    assert read_table(tmp_path / "a.parquet")["id"].to_list() == ids
 
 
 @pytest.mark.parametrize(

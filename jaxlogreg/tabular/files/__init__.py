@@ -1,15 +1,15 @@
 """Data files into frames. Error messages name the command line's options."""
 
-from .labels import tidy_labels
+from .labels import Spellings
 from .libsvm import read_libsvm
 from .names import resolve_column
-from .options import MISSING_WORDS, ReadOptions
+from .options import ReadOptions
 from .source import file_format
 from .tables import carried_name, column_names, read_chunks, read_table
 
 __all__ = [
-    "MISSING_WORDS",
     "ReadOptions",
+    "Spellings",
     "carried_name",
     "column_names",
     "file_format",
@@ -17,5 +17,4 @@ __all__ = [
     "read_libsvm",
     "read_table",
     "resolve_column",
-    "tidy_labels",
 ]

@@ -10,6 +10,7 @@ from .options import ReadOptions
 NUMBER_LIKE = r"^[-+−]?[$€£]?(\d+([.,'\s]\d{3})*([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?\s?[%€]?$"
 # A float cannot tell such ids apart.
 _LONG_ID = r"^\d{17,}$"
+_FLAGS = {"false": 0.0, "true": 1.0}
 
 
 def without_missing(cells: pl.Series, options: ReadOptions) -> pl.Series:
@@ -23,7 +24,10 @@ def _parse(cells: pl.Series, decimal: str) -> pl.Series:
     if decimal == ",":
         # Swapped, so that 1.234, which may be a thousand and more, does not parse.
         cells = cells.str.replace_many([",", "."], [".", ","])
-    return cells.cast(pl.Float64, strict=False)
+    numbers = cells.cast(pl.Float64, strict=False)
+    if numbers.null_count() > cells.null_count():  # Word processors write another minus sign.
+        numbers = cells.str.replace("−", "-", literal=True).cast(pl.Float64, strict=False)
+    return numbers
 
 
 def holds_numbers(cells: pl.Series, options: ReadOptions) -> bool:
@@ -48,6 +52,8 @@ def to_numbers(column: pl.Series, lines: pl.Series, options: ReadOptions) -> pl.
     if values.dtype == pl.String:
         cells = without_missing(values, options)
         values = _parse(cells, options.decimal)
+        if values.null_count() == len(values):  # A model may take a column of flags for 0 and 1.
+            values = cells.str.to_lowercase().replace_strict(_FLAGS, default=None).cast(pl.Float64)
         if values.null_count() > cells.null_count():
             row = (values.is_null() & cells.is_not_null()).arg_true()[0]
             raise ValueError(

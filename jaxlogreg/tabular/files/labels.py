@@ -1,9 +1,12 @@
 """One spelling for labels that people typed in several ways."""
 
 from collections.abc import Iterable
-from typing import Any
+from string import ascii_lowercase
 
 import polars as pl
+
+# Case is all that tells AA, Aa and aa apart. II is a Roman numeral.
+_GENOTYPES = [2 * letter for letter in ascii_lowercase if letter != "i"]
 
 
 def _trimmed(labels: pl.Series) -> pl.Series:
@@ -11,14 +14,20 @@ def _trimmed(labels: pl.Series) -> pl.Series:
 
 
 def _keys(labels: pl.Series) -> pl.Series:
-    folded = _trimmed(labels.str.normalize("NFKC")).str.to_lowercase()
+    typed = _trimmed(labels.str.normalize("NFKC"))
+    folded = typed.str.to_lowercase()
+    folded = typed.zip_with(folded.is_in(_GENOTYPES), folded)
     # A full stop after a label goes; a label that is nothing but dots stays.
     folded = folded.str.replace(r"([^.])\.$", "${1}")
     return folded.str.replace(r"^(-?\d+)\.0+$", "${1}")
 
 
 class Spellings:
-    """Remembers the spelling of each label, so that all chunks of a column agree."""
+    """Merges labels that differ in case, spaces, Unicode form, or a final full stop or `.0`.
+
+    Each takes its spelling in `levels`, or else its commonest one (of equals, the first in sorted
+    order), and keeps it, so that all chunks of a column agree.
+    """
 
     def __init__(self, levels: Iterable[str] = ()) -> None:
         self._levels = pl.Series("label", [str(level) for level in levels], pl.String)
@@ -47,13 +56,3 @@ class Spellings:
             return labels
         tidied = labels.alias("label").replace(changes["label"], changes["spelling"])
         return tidied.alias(labels.name)
-
-
-def tidy_labels(values: Any, levels: Iterable[str] = ()) -> pl.Series:
-    """Merge labels that differ in case, spaces, Unicode form, or a final full stop or `.0`.
-
-    Each takes its spelling in `levels`, or else its commonest one (of equals, the first in sorted
-    order). Values that are not text come back unchanged.
-    """
-    labels = values if isinstance(values, pl.Series) else pl.Series(values)
-    return Spellings(levels).tidy(labels) if labels.dtype == pl.String else labels

@@ -11,7 +11,7 @@ from .names import distinct_names
 from .options import ReadOptions
 
 TOP_ROWS = 200
-_TOTAL = r"(?i)^\s*((grand )?totals?|sum|summe|gesamt|average|mean)\s*:?\s*$"
+_TOTAL = r"(?i)^\s*((grand )?totals?|sum|summe|gesamt)\s*:?\s*$"
 _INFINITY = re.compile(r"(?i)[-+]?inf(inity)?$")
 is_number_like = re.compile(NUMBER_LIKE).match
 
@@ -68,8 +68,9 @@ def _find_start(rows: dict[int, list[str]], options: ReadOptions) -> tuple[int, 
         is_wide = 2 * n_filled(i) > n_used
         if (numbers and not words and len(row) >= width) or (is_wide and set(row) <= missing):
             if not candidates:
-                counts_up = len(row) > 2 and row == [str(j) for j in range(len(row))]
-                return i, counts_up if options.header is None else options.header
+                if _counts_from_zero(row[row[0] == "" :]):
+                    return i, options.header is not False
+                candidates.append(i)
             break
         if is_wide:
             candidates.append(i)
@@ -80,12 +81,19 @@ def _find_start(rows: dict[int, list[str]], options: ReadOptions) -> tuple[int, 
         return (start if options.header else candidates[0]), options.header
 
     like_data, like_names = numbers_and_words(rows[start])
+    below = [row for i, row in rows.items() if i > start]
+    texts = [
+        (cell, [row[j] for row in below if j < len(row)])
+        for j, cell in enumerate(rows[start])
+        if cell not in missing and j not in numeric
+    ]
+    recurs = [cell in column for cell, column in texts]
     if not like_data and not like_names:
-        below = [row for i, row in rows.items() if i > start]
-        present = [(j, cell) for j, cell in enumerate(rows[start]) if cell not in missing]
-        recurs = [any(row[j : j + 1] == [cell] for row in below) for j, cell in present]
         like_data, like_names = sum(recurs), len(recurs) - sum(recurs)
-    if like_data < like_names or not like_data:
+    elif not like_names and not any(recurs):
+        # The names may be years or wavelengths, if a lone word stands above a few classes.
+        like_names = any(len(column) > 10 * len(set(column)) for _, column in texts)
+    if like_data < like_names:
         return start, True
     if not like_names:
         return candidates[0], False
@@ -93,6 +101,11 @@ def _find_start(rows: dict[int, list[str]], options: ReadOptions) -> tuple[int, 
         f"cannot tell whether the row that starts {', '.join(rows[start][:4])[:60]!r} holds "
         "column names or data. Pass --header or --no-header."
     )
+
+
+def _counts_from_zero(cells: list[str]) -> bool:
+    """That is the header that pandas writes for an array."""
+    return len(cells) > 2 and cells == [str(j) for j in range(len(cells))]
 
 
 def _mostly_numbers(cells: list[str]) -> bool:

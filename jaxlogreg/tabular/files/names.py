@@ -1,9 +1,10 @@
 """Column names, as files spell them and as people type them."""
 
-import difflib
 import re
 import unicodedata
 from collections.abc import Sequence
+
+from jaxlogreg.tabular.levels import suggest
 
 
 def clean_name(cell: str) -> str:
@@ -50,17 +51,17 @@ def resolve_column(names: Sequence[str], wanted: str | int) -> str:
         if 1 <= int(key) <= len(names):
             return names[int(key) - 1]
         raise ValueError(f"There is no column {key}: positions run from 1 to {len(names)}.")
-    raise ValueError(f"There is no column {wanted!r}. {_advice(names, key)}")
+    raise ValueError(f"There is no column {wanted!r}. {_advice(names, wanted)}")
 
 
-def _advice(names: Sequence[str], key: str) -> str:
-    if all(re.fullmatch(r"column\d+", name) for name in names):
+def has_headings(names: Sequence[str]) -> bool:
+    return not all(re.fullmatch(r"column\d+", name) for name in names)
+
+
+def _advice(names: Sequence[str], wanted: str | int) -> str:
+    if not has_headings(names):
         return (
             f"The file seems to have no header: give a position from 1 to {len(names)} or 'last', "
             "or pass --header."
         )
-    by_key = {_key(name): name for name in names}
-    if nearest := difflib.get_close_matches(key, by_key, n=1):
-        return f"Did you mean {by_key[nearest[0]]!r}?"
-    shown = ", ".join(map(repr, names[:20]))
-    return f"The columns are {shown}{', ...' if len(names) > 20 else '.'}"
+    return suggest(wanted, names)

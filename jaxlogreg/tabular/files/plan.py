@@ -64,6 +64,8 @@ class Plan:
         if name in self._declared:
             return
         is_number = column.dtype.is_numeric()
+        if column.dtype.is_integer() and (column.alias("").cast(pl.Float64).abs() > 2**53).any():
+            is_number = False  # A float cannot tell such ids apart.
         if column.dtype in (pl.String, pl.Categorical, pl.Null):
             cells = without_missing(column.alias("").cast(pl.String), self._options).drop_nulls()
             is_number = holds_numbers(cells, self._options)
