@@ -1,10 +1,8 @@
 """A fitted model."""
 
-import contextlib
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +16,7 @@ from jaxlogreg.inference.table import TableOptions
 from jaxlogreg.inputs.dataset import Dataset
 from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.inputs.settings import Settings
+from jaxlogreg.model_base import ModelBase
 from jaxlogreg.solvers.history import History, as_history, used_entries
 from jaxlogreg.solvers.status import Status
 
@@ -28,7 +27,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model:
+class Model(ModelBase):
     """What `fit` returns.
 
     `result` has one entry, or for one-vs-all one for each class. `data` refers to the training
@@ -58,10 +57,6 @@ class Model:
         return theta[0, 0] if self.is_binary else theta.reshape(len(self.classes), -1)
 
     @property
-    def coef(self) -> np.ndarray:
-        return self.theta[..., 1:]
-
-    @property
     def intercept(self) -> Any:
         return self.theta[0] if self.is_binary else self.theta[:, 0]
 
@@ -69,10 +64,6 @@ class Model:
     def event(self) -> Any:
         """The label whose probability the coefficients describe; None beyond two classes."""
         return None if self.event_index is None else self.classes.tolist()[self.event_index]
-
-    @property
-    def feature_names(self) -> list[str]:
-        return list(self.schema.feature_names)
 
     @property
     def alpha(self) -> float:
@@ -131,15 +122,6 @@ class Model:
             self.schema, theta.T, X, offset, theta.size // theta.shape[-1]
         )
 
-    def predict_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
-        """One column for each class, in the order of `classes`."""
-        eta = self.decision_function(X, offset=offset)
-        return prediction.probabilities(eta, self.event_index, self.settings.multiclass)
-
-    def predict_log_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
-        eta = self.decision_function(X, offset=offset)
-        return prediction.log_probabilities(eta, self.event_index, self.settings.multiclass)
-
     def predict(self, X: Any, threshold: float = 0.5, *, offset: Any = None) -> np.ndarray:
         """The event where its probability is at least `threshold`, or the likeliest class.
 
@@ -149,44 +131,11 @@ class Model:
         labels = self.classes.take(prediction.class_indices(eta, self.event_index, threshold))
         return prediction.blank_missing(labels, np.isnan(eta if self.is_binary else eta[:, 0]))
 
-    @cached_property
-    def fit_statistics(self) -> Statistics:
-        """Those that the model carries, or else one pass over the data when first asked."""
-        if self.statistics is not None:
-            return self.statistics
-        if self.data is None:
-            raise ValueError("This model holds neither its data nor its statistics. Fit it again.")
-        return training.measure_dataset(self, self.data)
+    def _measure(self, data: Dataset) -> Statistics:
+        return training.measure_dataset(self, data)
 
-    def _statistic(self, name: str) -> Any:
-        values = getattr(self.fit_statistics, name)
+    def _as_public(self, values: np.ndarray) -> Any:
         return float(values[0]) if len(values) == 1 else values
-
-    @property
-    def log_likelihood(self) -> Any:
-        """Like the other statistics: a number, or for one-vs-all one for each class."""
-        return self._statistic("log_likelihood")
-
-    @property
-    def deviance(self) -> Any:
-        return self._statistic("deviance")
-
-    @property
-    def null_deviance(self) -> Any:
-        return self._statistic("null_deviance")
-
-    @property
-    def aic(self) -> Any:
-        return self._statistic("aic")
-
-    @property
-    def bic(self) -> Any:
-        return self._statistic("bic")
-
-    @property
-    def pseudo_r2(self) -> Any:
-        """McFadden's."""
-        return self._statistic("pseudo_r2")
 
     @property
     def n_obs(self) -> int:
@@ -354,23 +303,8 @@ class Model:
 
         return to_sklearn(self)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return detached_state(self)
-
     def __repr__(self) -> str:
         return (
             f"Model({len(self.classes)} classes, {self.schema.n_columns} features, "
             f"cost={self.cost:.7g}, status={self.status!r})"
         )
-
-
-def detached_state(fitted: Any) -> dict[str, Any]:
-    """The fields of a `Model` or `Models` to pickle: statistics take the place of the data."""
-    state = {field.name: getattr(fitted, field.name) for field in fields(fitted)}
-    if fitted.data is not None:
-        # A model whose data has changed can still predict.
-        with contextlib.suppress(training.ChangedData):
-            state["statistics"] = fitted.fit_statistics
-    # Neither an optax optimiser nor a device can be pickled, and a finished fit needs neither.
-    solver = fitted.settings.solver if isinstance(fitted.settings.solver, str) else "auto"
-    return state | {"data": None, "settings": replace(fitted.settings, solver=solver, device=None)}

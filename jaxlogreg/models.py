@@ -3,7 +3,6 @@
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,15 +15,17 @@ from jaxlogreg.inputs.dataset import Dataset
 from jaxlogreg.inputs.members import Members
 from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.inputs.settings import Settings
-from jaxlogreg.model import Model, detached_state
+from jaxlogreg.model import Model
+from jaxlogreg.model_base import ModelBase
 from jaxlogreg.solvers.history import History
 from jaxlogreg.solvers.status import Status
+from jaxlogreg.tabular.frames import is_frame
 
 STATUS_NAMES = np.array([status.name.lower() for status in Status])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Models:
+class Models(ModelBase):
     """The fields of `Model` with a leading model axis. `models[i]` is a `Model`.
 
     `result` has one entry for each model, or for one-vs-all one for each class of each model.
@@ -72,16 +73,8 @@ class Models:
         return theta if self.event_index is None else theta[:, 0]
 
     @property
-    def coef(self) -> np.ndarray:
-        return self.theta[..., 1:]
-
-    @property
     def intercept(self) -> np.ndarray:
         return self.theta[..., 0]
-
-    @property
-    def feature_names(self) -> list[str]:
-        return list(self.schema.feature_names)
 
     @property
     def cost(self) -> np.ndarray:
@@ -126,8 +119,9 @@ class Models:
         """
         theta = self.theta
         has_own_offsets = offset is not None and np.ndim(offset) == theta.ndim
-        if np.ndim(X) == 3 or has_own_offsets:
-            matrices = X if np.ndim(X) == 3 else [X] * len(self)
+        is_stack = not is_frame(X) and np.ndim(X) == 3  # `ndim` would copy a Polars frame
+        if is_stack or has_own_offsets:
+            matrices = X if is_stack else [X] * len(self)
             offsets = offset if has_own_offsets else [offset] * len(self)
             if not len(matrices) == len(offsets) == len(self):
                 raise ValueError(f"X and offset must be shared, or hold all {len(self)} models")
@@ -138,58 +132,20 @@ class Models:
         eta = prediction.linear_predictors(self.schema, columns, X, offset, n_outputs)
         return eta.reshape(len(eta), *theta.shape[:-1]).swapaxes(0, 1)
 
-    def predict_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
-        eta = self.decision_function(X, offset=offset)
-        return prediction.probabilities(eta, self.event_index, self.settings.multiclass)
-
-    def predict_log_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
-        eta = self.decision_function(X, offset=offset)
-        return prediction.log_probabilities(eta, self.event_index, self.settings.multiclass)
-
     def predict(self, X: Any, threshold: float = 0.5, *, offset: Any = None) -> np.ndarray:
         eta = self.decision_function(X, offset=offset)
         indices = prediction.class_indices(eta, self.event_index, threshold)
         missing = np.isnan(eta if eta.ndim == 2 else eta[..., 0])
         return prediction.blank_missing(np.take_along_axis(self.classes, indices, 1), missing)
 
-    @cached_property
-    def fit_statistics(self) -> Statistics:
-        """Those that the batch carries, or else one pass over the data when first asked."""
+    def _measure(self, data: Members | Dataset) -> Statistics:
         from jaxlogreg.inference.batched import measure_batch
 
-        if self.statistics is not None:
-            return self.statistics
-        if self.data is None:
-            raise ValueError("This batch holds neither its data nor its statistics. Fit it again.")
-        return measure_batch(self.data, self.result, self.alpha, self.settings)
+        return measure_batch(data, self.result, self.alpha, self.settings)
 
-    def _statistic(self, name: str) -> np.ndarray:
-        values = self._by_model(getattr(self.fit_statistics, name))
+    def _as_public(self, values: np.ndarray) -> np.ndarray:
+        values = self._by_model(values)
         return values[:, 0] if values.shape[1] == 1 else values
-
-    @property
-    def log_likelihood(self) -> np.ndarray:
-        return self._statistic("log_likelihood")
-
-    @property
-    def deviance(self) -> np.ndarray:
-        return self._statistic("deviance")
-
-    @property
-    def null_deviance(self) -> np.ndarray:
-        return self._statistic("null_deviance")
-
-    @property
-    def aic(self) -> np.ndarray:
-        return self._statistic("aic")
-
-    @property
-    def bic(self) -> np.ndarray:
-        return self._statistic("bic")
-
-    @property
-    def pseudo_r2(self) -> np.ndarray:
-        return self._statistic("pseudo_r2")
 
     @property
     def n_obs(self) -> np.ndarray:
@@ -203,6 +159,11 @@ class Models:
         `cluster` is shared, or has the model axis first.
         """
         options = table.TableOptions(cov, cluster, ci, level)
+        if isinstance(cluster, str) and not isinstance(self.data, Dataset):
+            raise ValueError(
+                f"A batch cannot look up cluster={cluster!r}. Pass the labels, shared or as a list "
+                "with those of each model."
+            )
         known, n_fits = self.fit_statistics, len(self.result.cost) // len(self)
         numbers = table.wald_columns(table.estimates(self.result), known.std_errors, level)
         is_other = (cov is not None) & (np.where(known.is_sampling, "HC0", "classical") != cov)
@@ -221,9 +182,6 @@ class Models:
         columns = table.arranged(numbers, self.schema, self.classes, self.settings.fit_intercept, 0)
         names = np.arange(len(self)) if self.names is None else np.fromiter(self.names, object)
         return table.as_frame({"model": names.repeat(len(columns["term"]) // len(self)), **columns})
-
-    def __getstate__(self) -> dict[str, Any]:
-        return detached_state(self)
 
     def __repr__(self) -> str:
         return (

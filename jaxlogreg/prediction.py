@@ -16,6 +16,7 @@ def linear_predictors(
     schema: Schema, theta: np.ndarray, data: Any, offset: Any, n_outputs: int
 ) -> np.ndarray:
     """`theta` is (1 + d,) or (1 + d, columns), where the columns are models by outputs."""
+    data = named_row(schema, data)
     X, missing = schema.matrix(data)
     with np.errstate(invalid="ignore", over="ignore"):
         eta = times(X, theta[1:])
@@ -28,6 +29,13 @@ def linear_predictors(
     if missing is not None:
         eta[missing] = np.nan
     return eta
+
+
+def named_row(schema: Schema, data: Any) -> Any:
+    """One row of a pandas frame is a series, whose values must be matched by name too."""
+    if schema.encoder is None or type(data).__name__ != "Series" or not hasattr(data, "index"):
+        return data
+    return data.to_dict() if any(name in data.index for name in schema.encoder.variables) else data
 
 
 def times(X: Any, coef: np.ndarray) -> np.ndarray:

@@ -26,6 +26,7 @@ from jaxlogreg.inputs.dataset import Dataset, read_data
 from jaxlogreg.inputs.folds import read_folds
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.model import Model
+from jaxlogreg.tabular.frames import column_names
 
 
 def fit_cv(
@@ -62,7 +63,7 @@ def fit_cv(
             f"scoring must be one of {', '.join(map(repr, SCORINGS))}, not {scoring!r}"
         )
     if isinstance(groups, str):
-        if not isinstance(X, str) or groups not in getattr(y, "column_names", y.columns):
+        if not isinstance(X, str) or groups not in column_names(y):
             raise ValueError(f"groups names {groups!r}, which is no column of a formula's data")
         groups = y[groups]
     data, settings = read_data(X, y, path_settings(l1_ratio, options), weights, offset, trials)

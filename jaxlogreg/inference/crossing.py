@@ -47,7 +47,8 @@ def crossing(
     row = {k if k in extra else variable_name(schema, k): v for k, v in (at or {}).items()}
     for other in levels.keys() - row.keys() - {name}:
         row[other] = _typical(*observed(other), levels[other])
-    low, high = within or (observed(name)[0].min(), observed(name)[0].max())
+    ends = observed(name)[0] if within is None else np.asarray(within)
+    low, high = ends.min(), ends.max()
     for refinement in range(REFINEMENTS):
         grid = np.linspace(float(low), float(high), GRID)
         rows = {own: np.full(GRID, value) for own, value in row.items()} | {name: grid}

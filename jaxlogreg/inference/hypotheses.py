@@ -109,7 +109,7 @@ def _marked(model: Fitted, name: Any, is_shown: np.ndarray) -> np.ndarray:
         if (estimated := columns & ~model.result.aliased[0]).any():
             columns = estimated
     if not columns.any():
-        known = [*groups, *np.array(names, object)[is_shown.any(0)]]
+        known = list(dict.fromkeys([*groups, *np.array(names, object)[is_shown.any(0)]]))
         raise ValueError(f"The model has no term {name!r}. {suggest(name, known)}")
     return is_marked & columns
 

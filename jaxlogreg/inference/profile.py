@@ -1,7 +1,6 @@
 """Inference by refitting: profile-likelihood intervals, and the deviance that terms explain."""
 
 from dataclasses import dataclass, replace
-from statistics import NormalDist
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from jaxlogreg.engine.drivers import objective_over_rows
 from jaxlogreg.engine.problem import Options, Problem
 from jaxlogreg.engine.result import Result
 from jaxlogreg.engine.threads import double_precision
+from jaxlogreg.inference.distributions import critical_value
 from jaxlogreg.objective.objective import Objective, Point
 from jaxlogreg.solvers.loop import Method, minimise
 from jaxlogreg.solvers.metric import metric_at
@@ -45,7 +45,7 @@ def profile_intervals(
     ends = np.where(is_fitted & is_open, sides * np.inf, np.nan)
 
     end, term = np.nonzero(is_fitted & ~is_open)
-    critical = NormalDist().inv_cdf((1 + level) / 2)
+    critical = critical_value(level)
     most = max(GROUP_ENTRIES // (n_outputs * width) ** 2, 1)
     with double_precision():
         for group in np.array_split(np.arange(len(term)), -(-len(term) // most) or 1):

@@ -14,7 +14,7 @@ from jaxlogreg.inference.statistics import Statistics
 from jaxlogreg.inference.sums import score_products
 from jaxlogreg.inference.training import Training, measure_dataset, training_data
 from jaxlogreg.solvers.metric import join_blocks
-from jaxlogreg.tabular.frames import column_values
+from jaxlogreg.tabular.frames import column_names, column_values
 
 KINDS = ("classical", "HC0", "HC1", "HC2", "HC3")
 _LEVERAGE_POWER = {"HC2": 0.5, "HC3": 1.0}
@@ -124,7 +124,7 @@ def _cluster_codes(cluster: Any, training: Training) -> np.ndarray:
     dataset, n_rows = training.dataset, training.problem.n_rows
     if isinstance(cluster, str):
         frame = training.frame
-        if frame is None or cluster not in getattr(frame, "column_names", frame.columns):
+        if frame is None or cluster not in column_names(frame):
             raise ValueError(
                 f"cluster={cluster!r} needs data= with that column. Or pass the column itself."
             )

@@ -162,5 +162,5 @@ def _notes(model: Fitted, options: TableOptions) -> Iterator[str]:
         yield (
             "The intervals and p-values come from the penalised likelihood."
             if options.ci == "profile"
-            else "With sparse data, profile intervals and their p-values are better than these."
+            else "With few events, profile intervals and their p-values are better than these."
         )

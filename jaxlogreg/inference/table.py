@@ -89,10 +89,8 @@ def arranged(
 def term_table(model: Fitted, options: TableOptions) -> tuple[Columns, str]:
     """The columns, and what kind of standard errors they hold."""
     numbers, kind = term_numbers(model, options)
-    reference, has_intercept = (
-        reference_index(model, options.reference),
-        model.settings.fit_intercept,
-    )
+    reference = reference_index(model, options.reference)
+    has_intercept = model.settings.fit_intercept
     return arranged(numbers, model.schema, model.classes, has_intercept, reference), kind
 
 

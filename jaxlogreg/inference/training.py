@@ -102,12 +102,11 @@ def measure_dataset(model: Fitted, dataset: Dataset) -> Statistics:
 
 def training_data(model: Fitted, data: Any = None) -> Training:
     """The model's own rows, or else those in `data`, after one pass to check them."""
-    dataset, frame = (
-        (model.data, getattr(model.data, "frame", None))
-        if data is None
-        else _read_again(model, data)
-    )
-    if dataset is None:
+    if data is not None:
+        dataset, frame = _read_again(model, data)
+    elif model.data is not None:
+        dataset, frame = model.data, model.data.frame
+    else:
         raise ValueError(
             "This needs the training rows, which a saved, pickled or streamed model does not "
             "hold. Pass them as data=: the data frame for a formula, else (X, y)."

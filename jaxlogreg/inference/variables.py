@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxlogreg.inference.training import Training
 from jaxlogreg.inputs.schema import Schema
-from jaxlogreg.tabular.frames import column_values
+from jaxlogreg.tabular.frames import column_names, column_values
 from jaxlogreg.tabular.levels import suggest
 
 _JUMPING_OPERATORS = (ast.Compare, ast.FloorDiv, ast.Mod)
@@ -78,7 +78,7 @@ def is_smooth_in(schema: Schema, name: str) -> bool:
 def variable_values(schema: Schema, training: Training, name: str) -> np.ndarray:
     """One value for each fitted row, from the caller's frame or read back from X."""
     if training.frame is not None and schema.encoder is not None:
-        names = getattr(training.frame, "column_names", training.frame.columns)
+        names = column_names(training.frame)
         values = column_values(training.frame[{str(own): own for own in names}[name]])[0]
         return values if training.dataset.kept is None else values[training.dataset.kept]
     (columns, _), levels = own_columns(schema, name), variable_levels(schema)[name]

@@ -131,9 +131,9 @@ class Estimator(linear_model.LogisticRegression):
         if model.status == "separated":
             reporting.warn_about(model)
         elif not model.converged:
+            remedy = "the penalty" if settings.max_iter is None else "max_iter or the penalty"
             reporting.warn(
-                f"The fit did not converge in {model.n_iter:,} iterations. Raise max_iter or the "
-                "penalty.",
+                f"The fit did not converge in {model.n_iter:,} iterations. Raise {remedy}.",
                 ConvergenceWarning,
             )
         return model

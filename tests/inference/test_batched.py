@@ -33,6 +33,8 @@ def test_groups_of_unequal_size_with_counts_and_an_offset(frame):
     assert models.table().model.tolist() == [*"aaaaabbbbbccccc"]
     singles = [jlr.fit_formula(formula, own, trials="trials") for _, own in data.groupby("g")]
     assert_like_single_fits(models, singles)
+    with pytest.raises(ValueError, match="Pass the labels"):
+        models.table(cluster="school")
 
 
 @pytest.mark.parametrize("multiclass", ["softmax", "ovr"])

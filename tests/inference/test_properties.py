@@ -1,8 +1,10 @@
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
 from functools import partial
 
+import jax
 import numpy as np
 import optax
 import pandas as pd
@@ -10,7 +12,7 @@ import pytest
 from scipy import linalg, optimize, sparse, special, stats
 
 import jaxlogreg as jlr
-from jaxlogreg.comparison import lr_test
+from jaxlogreg import lr_test
 from jaxlogreg.inference.distributions import chi_square_p_value
 from tests import reference
 
@@ -183,7 +185,9 @@ def test_changed_data_is_refused_but_a_measured_table_stays(frame, X):
 
 
 def test_a_pickled_model_keeps_its_table_and_takes_data_for_the_rest(frame, X):
-    model = jlr.fit(X, frame.y, weights=frame.copies, solver=optax.lbfgs())
+    model = jlr.fit(X, frame.y, weights=frame.copies)
+    # An optax optimiser holds closures, which cannot be pickled.
+    model = replace(model, settings=replace(model.settings, solver=optax.lbfgs()))
     content = pickle.dumps(model)
     assert X[:3].tobytes() not in content
     copy = pickle.loads(content)
@@ -208,8 +212,18 @@ def test_crossing(plain, frame):
     close(plain.crossing("x", 0.6, {"g": "a"}), (np.log(1.5) - a - z * frame.z.mean()) / x)
     assert np.isnan(plain.crossing("x", 0.9999))
     curved = jlr.fit_formula("y ~ x + log(z) + g", frame)
-    found = curved.crossing("z", at={"x": 0, "g": "a"}, within=(1e-3, 1e3))
+    found = curved.crossing("z", at={"x": 0, "g": "a"}, within=np.array([1e-3, 1e3]))
     close(found, np.exp(-curved.intercept / curved.coef[1]))
+
+
+def test_a_row_of_a_frame_is_matched_by_name(plain, frame):
+    numeric = jlr.fit(frame[["x", "z", "w", "o"]], frame.y)
+    for model, names in ((numeric, ["o", "w", "z", "x"]), (plain, ["g", "z", "x"])):
+        row = frame[names].iloc[0]
+        close(model.predict_proba(row), model.predict_proba(frame[:1]))
+        close(model.predict_interval(row), model.predict_interval(frame[:1]))
+        with pytest.raises(ValueError, match="no column 'x'"):
+            model.predict_proba(row.rename({"x": "other"}))
 
 
 def test_effects_through_interactions_need_no_frame_and_jumps_have_no_slope(frame):
@@ -287,7 +301,8 @@ def test_chi_square_tail():
             close(chi_square_p_value(statistic, df), stats.chi2.sf(statistic, df), atol=0)
 
 
-def test_summary_and_save_import_no_heavy_library(tmp_path):
+def test_summary_and_save_import_no_heavy_library(tmp_path, monkeypatch):
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", jax.config.jax_compilation_cache_dir)
     script = f"""
 import sys, jaxlogreg
 model = jaxlogreg.fit([[0], [0], [1], [1], [1]], [0, 1, 0, 1, 1])

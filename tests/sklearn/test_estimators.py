@@ -3,6 +3,7 @@
 import pickle
 import warnings
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -147,9 +148,11 @@ def test_inside_other_estimators():
     assert_allclose(outputs(LogisticRegression()), expected, atol=1e-4)
 
 
-def test_in_worker_processes():
-    in_workers = cross_val_score(LogisticRegression(), X, Y, cv=2, n_jobs=2)
-    assert_array_equal(in_workers, cross_val_score(LogisticRegression(), X, Y, cv=2))
+def test_in_worker_processes(monkeypatch):
+    expected = cross_val_score(LogisticRegression(), X, Y, cv=2)
+    # The workers read what that compiled.
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", jax.config.jax_compilation_cache_dir)
+    assert_array_equal(cross_val_score(LogisticRegression(), X, Y, cv=2, n_jobs=2), expected)
 
 
 def test_the_model_knows_the_columns_and_survives_pickling():
