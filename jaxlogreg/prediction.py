@@ -16,7 +16,6 @@ def linear_predictors(
     schema: Schema, theta: np.ndarray, data: Any, offset: Any, n_outputs: int
 ) -> np.ndarray:
     """`theta` is (1 + d,) or (1 + d, columns), where the columns are models by outputs."""
-    data = named_row(schema, data)
     X, missing = schema.matrix(data)
     with np.errstate(invalid="ignore", over="ignore"):
         eta = times(X, theta[1:])
@@ -29,13 +28,6 @@ def linear_predictors(
     if missing is not None:
         eta[missing] = np.nan
     return eta
-
-
-def named_row(schema: Schema, data: Any) -> Any:
-    """One row of a pandas frame is a series, whose values must be matched by name too."""
-    if schema.encoder is None or type(data).__name__ != "Series" or not hasattr(data, "index"):
-        return data
-    return data.to_dict() if any(name in data.index for name in schema.encoder.variables) else data
 
 
 def times(X: Any, coef: np.ndarray) -> np.ndarray:
@@ -58,26 +50,32 @@ def _by_class(eta: np.ndarray, event: int) -> np.ndarray:
     return both
 
 
+def _below_largest(eta: np.ndarray, multiclass: str) -> np.ndarray:
+    # With the classes first in memory, NumPy reduces over them along whole columns.
+    scores = np.array(log_sigmoid(eta) if multiclass == "ovr" else eta, order="F")
+    scores -= scores.max(-1, keepdims=True)
+    return scores
+
+
 def log_probabilities(eta: np.ndarray, event: int | None, multiclass: str) -> np.ndarray:
     if event is not None:
         return log_sigmoid(_by_class(eta, event))
-    scores = log_sigmoid(eta) if multiclass == "ovr" else eta
-    scores = scores - scores.max(-1, keepdims=True)
+    scores = _below_largest(eta, multiclass)
     with np.errstate(under="ignore"):
-        return scores - np.log(np.exp(scores).sum(-1, keepdims=True))
+        return np.subtract(scores, np.log(np.exp(scores).sum(-1, keepdims=True)), order="C")
 
 
 def probabilities(eta: np.ndarray, event: int | None, multiclass: str) -> np.ndarray:
-    with np.errstate(over="ignore", under="ignore"):
+    with np.errstate(over="ignore", under="ignore", divide="ignore"):
         if event is not None:
-            odds_against = _by_class(eta, 1 - event)
-            np.exp(odds_against, out=odds_against)
+            odds_against, odds = np.empty((*eta.shape, 2)), np.exp(eta)
+            odds_against[..., 1 - event] = odds
+            np.reciprocal(odds, out=odds_against[..., event])
             odds_against += 1
             return np.reciprocal(odds_against, out=odds_against)
-        scores = log_sigmoid(eta) if multiclass == "ovr" else eta
-        scores = np.exp(scores - scores.max(-1, keepdims=True))
-        scores /= scores.sum(-1, keepdims=True)
-        return scores
+        scores = _below_largest(eta, multiclass)
+        np.exp(scores, out=scores)
+        return np.divide(scores, scores.sum(-1, keepdims=True), order="C")
 
 
 def class_indices(eta: np.ndarray, event: int | None, threshold: float) -> np.ndarray:

@@ -11,7 +11,7 @@ from jaxlogreg.fitting.start import read_start
 from jaxlogreg.inputs.members import Members, read_members
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.models import Models
-from jaxlogreg.tabular.frames import is_frame
+from jaxlogreg.tabular.frames import column_names, is_frame
 
 
 def fit_many(
@@ -42,7 +42,7 @@ def fit_many(
     settings = Settings.from_keywords(options)
     per_row = {"weights": weights, "offset": offset, "trials": trials}
     members = read_members(X, Y, settings, per_row, model_axis)
-    names = list(getattr(Y, "column_names", Y.columns)) if is_frame(Y) else None
+    names = column_names(Y) if is_frame(Y) else None
     return fit_members(members, settings, start, names)
 
 

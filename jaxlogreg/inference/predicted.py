@@ -22,7 +22,7 @@ def probability_interval(
     model: Fitted, covariance: Covariance, data: Any, eta: np.ndarray, level: float
 ) -> Interval:
     """`eta` holds the linear predictors for `data`."""
-    X, _ = model.schema.matrix(prediction.named_row(model.schema, data))
+    X, _ = model.schema.matrix(data)
     with np.errstate(all="ignore"):
         spread = covariance.of_predictors(X)
         if model.event_index is not None:

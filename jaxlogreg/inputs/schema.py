@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxlogreg.inputs.arrays import as_matrix, as_numbers, as_offset, is_sparse
-from jaxlogreg.tabular.frames import column_values, is_frame
+from jaxlogreg.tabular.frames import column_names, column_values, is_frame
 
 if TYPE_CHECKING:
     from jaxlogreg.tabular.encoder import Encoder
@@ -37,7 +37,7 @@ class Schema:
     def matrix(self, data: Any) -> tuple[Any, np.ndarray | None]:
         """X for new rows, and for a frame which rows lack a value."""
         if self.encoder is not None:
-            data = _frame_of(data) if isinstance(data, Mapping) else data
+            data = self._with_named_columns(data)
             if is_frame(data):
                 return self.encoder.transform(data)
             if self.feature_names != tuple(self.encoder.variables):
@@ -56,10 +56,10 @@ class Schema:
 
     def offset(self, data: Any, given: Any, n_rows: int, n_outputs: int) -> np.ndarray | None:
         """The whole offset for new rows."""
-        data = _frame_of(data) if isinstance(data, Mapping) else data
+        data = self._with_named_columns(data)
         given = self.columns.get("offset") if given is None else given
         if isinstance(given, str):
-            if not is_frame(data) or given not in getattr(data, "column_names", data.columns):
+            if not is_frame(data) or given not in column_names(data):
                 raise ValueError(
                     f"The offset needs a column {given!r}, or pass its values as offset="
                 )
@@ -74,8 +74,13 @@ class Schema:
         of_formula: Any = self.encoder.offset(data)
         return of_formula if offset is None else of_formula + offset
 
+    def _with_named_columns(self, data: Any) -> Any:
+        """A dict of columns as a frame, and likewise one row of a pandas frame."""
+        is_row = type(data).__name__ == "Series" and hasattr(data, "index")
+        if self.encoder and is_row and any(name in data.index for name in self.encoder.variables):
+            data = data.to_dict()
+        if not isinstance(data, Mapping):
+            return data
+        import pandas as pd
 
-def _frame_of(columns: Mapping[str, Any]) -> Any:
-    import pandas as pd
-
-    return pd.DataFrame({name: np.atleast_1d(values) for name, values in columns.items()})
+        return pd.DataFrame({name: np.atleast_1d(values) for name, values in data.items()})
