@@ -87,7 +87,9 @@ class Table:
         if matrix.dtype not in (np.float32, np.float64):
             return None
         with np.errstate(all="ignore"):
-            return matrix if np.isfinite(matrix.sum()) else None
+            # A product reads on every core, which a sum does not.
+            total = (matrix @ np.ones(len(keys), matrix.dtype)).sum()
+        return matrix if np.isfinite(total) else None
 
 
 def read_series(series: nw.Series[Any], name: str) -> Column:

@@ -19,6 +19,8 @@ from jaxlogreg.tabular.levels import Categorical, as_categorical, first_word, le
 from jaxlogreg.tabular.matrix import Block, dense_matrix, sparse_matrix
 from jaxlogreg.tabular.syntax import called_name
 
+TINY_ELEMENTS = 2**17
+"""An X this small is dense whatever it holds, which spares the import of SciPy."""
 MAX_COLUMNS = 5_000_000
 
 # The factors of one term: each one's index, and whether its first level has a column too.
@@ -132,7 +134,8 @@ class Encoder:
         terms = (term for term in self.structure if _width(self.factors, term))
         blocks = (reduce(operator.mul, (block(*part) for part in term)) for term in terms)
         shape = n_rows, len(self.feature_names)
-        if all(factor.levels is None for factor in self.factors):
+        is_tiny = shape[0] * shape[1] <= TINY_ELEMENTS
+        if is_tiny or all(factor.levels is None for factor in self.factors):
             return dense_matrix(blocks, shape, rows)
         return sparse_matrix(list(blocks), shape, rows)
 

@@ -30,7 +30,7 @@ def column_names(frame: Any) -> list[Any]:
 
 
 def encode_frame(frame: Any, *, intercept: bool = True) -> tuple["Encoder", Any]:
-    """Every column as a term. X is a CSR array if any holds categories, else a NumPy array."""
+    """Every column as a term. A large X with categories is a CSR array, any other dense."""
     from jaxlogreg.tabular.columns import Table
     from jaxlogreg.tabular.encoder import Encoder, Factor, learn_encoder
     from jaxlogreg.tabular.expressions import Expression

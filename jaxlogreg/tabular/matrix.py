@@ -1,4 +1,4 @@
-"""Building X from the values of its terms, without ever making a dense one-hot block."""
+"""Building X from the values of its terms, without ever making a large one-hot block."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -43,15 +43,19 @@ class Block:
 def dense_matrix(
     blocks: Iterable[Block], shape: tuple[int, int], rows: np.ndarray | None
 ) -> np.ndarray:
-    """Blocks of numbers side by side, in the given `rows` (None: all); other rows are zero."""
+    """The blocks side by side, in the given `rows` (None: all); other rows are zero."""
     X = np.zeros(shape, order="F")
     for block, start in _with_starts(blocks):
-        X[slice(None) if rows is None else rows, start : start + block.width] = block.values
+        if np.array_equal(block.positions, [range(block.width)]):
+            X[slice(None) if rows is None else rows, start : start + block.width] = block.values
+        else:
+            row = np.arange(shape[0]) if rows is None else rows
+            np.add.at(X, (row[:, None], start + block.positions.clip(0)), block.values)
     return X
 
 
 def sparse_matrix(blocks: Sequence[Block], shape: tuple[int, int], rows: np.ndarray | None) -> Any:
-    """The same for any blocks, as a canonical CSR array."""
+    """The same as a canonical CSR array."""
     from scipy.sparse import csr_array
 
     blocks = [block for block in blocks if block.width]

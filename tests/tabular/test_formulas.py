@@ -20,9 +20,12 @@ def dense(X):
     return X.toarray() if sparse.issparse(X) else X
 
 
+@pytest.mark.parametrize("is_large", [False, True])
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 @pytest.mark.parametrize("formula", R["cases"])
-def test_matches_r_on_old_and_new_rows_and_survives_saving(formula, frame):
+def test_matches_r_on_old_and_new_rows_and_survives_saving(formula, frame, is_large, monkeypatch):
+    if is_large:
+        monkeypatch.setattr("jaxlogreg.tabular.encoder.TINY_ELEMENTS", 0)
     data, new = (pd.DataFrame(R[key]).to_dict("list") for key in ("data", "new"))
     result = encode_formula(formula, frame(data))
     assert_allclose(dense(result.X), R["cases"][formula][0], atol=1e-10)

@@ -26,7 +26,7 @@ def test_equals_get_dummies(frame, seed):
     }
     assert is_frame(frame(data))
     encoder, X = encode_frame(frame(data))
-    assert_array_equal(X.toarray(), pd.get_dummies(pd.DataFrame(data), drop_first=True))
+    assert_array_equal(X, pd.get_dummies(pd.DataFrame(data), drop_first=True))
     assert encoder.feature_names == ("x", "flag", "g[T.a]", "g[T.b]", "g[T.é]", "h[T.yes]")
     assert (encoder.transform(frame(dict(reversed(data.items()))))[0] != X).nnz == 0
     names = encode_frame(frame(data), intercept=False)[0].feature_names

@@ -1,5 +1,7 @@
 """Columns of text cells into numbers or labels."""
 
+import functools
+import math
 import re
 
 import polars as pl
@@ -60,12 +62,11 @@ def to_numbers(column: pl.Series, lines: pl.Series, options: ReadOptions) -> pl.
                 f"column {column.name!r} holds numbers, but {lines.name} {lines[row]} has "
                 f"{cells[row][:60]!r}. {_advice(cells[row], column.name, options.decimal)}"
             )
-    else:
+    elif values.dtype != pl.Float64:
         values = values.cast(pl.Float64)
-    codes = _parse(pl.Series(options.missing, dtype=pl.String), options.decimal).drop_nulls()
-    for code in {code for code in codes if code == code}:
+    for code in _numeric_gaps(tuple(options.missing), options.decimal):
         values = values.set((values == code).fill_null(False), None)
-    if not values.is_finite().all():
+    if not math.isfinite(values.sum()):
         if len(rows := values.is_infinite().arg_true()):
             raise ValueError(
                 f"column {column.name!r} is infinite on {lines.name} {lines[rows[0]]}. Correct it, "
@@ -73,6 +74,13 @@ def to_numbers(column: pl.Series, lines: pl.Series, options: ReadOptions) -> pl.
             )
         values = values.fill_nan(None)
     return values.alias(column.name)
+
+
+@functools.cache
+def _numeric_gaps(missing: tuple[str, ...], decimal: str) -> set[float]:
+    """The words for a missing value that are numbers, such as -999."""
+    codes = _parse(pl.Series(missing, dtype=pl.String), decimal).drop_nulls()
+    return {code for code in codes if code == code}
 
 
 def _advice(cell: str, name: str, decimal: str) -> str:

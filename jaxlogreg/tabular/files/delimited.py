@@ -22,7 +22,7 @@ from .reader import Piece
 from .source import open_bytes
 
 SAMPLE_BYTES = 1 << 19
-BLOCK_BYTES = 1 << 24
+BLOCK_BYTES = 1 << 23
 _LONGEST_FIELD = 1 << 17  # the limit of Python's csv
 
 
