@@ -3,10 +3,13 @@
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
-from jaxlogreg.backend import Array, contract, pytree, static
+from jaxlogreg.backend import Array, contract, pair_numbers, pytree, static, take
 
+SUMS_PAY_UP_TO = 24
+"""A stack of Gram matrices this narrow is faster as plain sums than as a product for each."""
 SYMMETRY_PAYS_FROM = 256
 """From this width, leaving out a quarter of the Gram matrix saves more than slicing costs."""
 
@@ -28,6 +31,11 @@ class Dense:
         return Dense(values.astype(dtype), self.columnar)
 
     def times(self, coef: Array) -> Array:
+        n_vectors, n_columns = coef.shape[0] * coef.shape[1], coef.shape[2]
+        if len(self.values) == 1 and not self.columnar and 1 < n_vectors < n_columns / 8:
+            # For a few vectors, XLA is up to twice as fast with the rows of X first.
+            by_row = contract("nd,dk->nk", self.values[0], coef.reshape(n_vectors, -1).T)
+            return lax.optimization_barrier(by_row).T.reshape(*coef.shape[:2], -1)
         return self._contract("mkd,{}->mkn", coef, self.values)
 
     def transpose_times(self, values: Array) -> Array:
@@ -38,32 +46,17 @@ class Dense:
         ones = [(0, 0, 0)] * 3
         ones[3 - self._row_axis] = (1, 0, 0)
         z = lax.pad(centered, jnp.ones((), dtype), ones)
-        weights = weights.astype(dtype)
-        n_models, n_weights, n_rows = weights.shape
-        size, left, right = (
-            z.shape[3 - self._row_axis],
-            *(("pn", "qn") if self.columnar else ("np", "nq")),
-        )
+        weights, size = weights.astype(dtype), z.shape[3 - self._row_axis]
         if len(z) > 1:
-            weighted = z[:, None] * jnp.expand_dims(weights, 4 - self._row_axis)
-            return contract(f"mk{left},m{right}->mkpq", weighted, z)
-        z, weights = z[0], weights.reshape(-1, n_rows)
-        # Each form keeps the rows where they are, since XLA's transposes are slow.
-        if 2 * len(weights) >= size:
-            # Many weightings of a narrow X: one large product with each row's outer product.
-            outer = z[:, None] * z if self.columnar else z[:, :, None] * z[:, None]
-            gram = Dense(_merged(outer, self.columnar), self.columnar).transpose_times(
-                weights[None]
-            )
-        elif len(weights) == 1 and size >= SYMMETRY_PAYS_FROM and not self.columnar:
-            half, weighted = size // 2, weights.T * z
-            top = contract("np,nq->pq", weighted[:, :half], z)
-            corner = contract("np,nq->pq", weighted[:, half:], z[:, half:])
-            gram = jnp.block([[top], [top[:, half:].T, corner]])
+            return _stacked_grams(z if self.columnar else z.swapaxes(1, 2), weights)
+        each = weights.reshape(-1, weights.shape[-1])
+        if len(each) > 1 and 4 * len(each) >= size:
+            gram = _grams_by_pairs(z[0] if self.columnar else z[0].T, each)
+        elif self.columnar:
+            gram = contract("pn,qn->pq", (each[:, None] * z).reshape(-1, each.shape[1]), z[0])
         else:
-            weighted = weights[:, None] * z if self.columnar else weights.T[:, :, None] * z[:, None]
-            gram = contract(f"{left},{right}->pq", _merged(weighted, self.columnar)[0], z)
-        return gram.reshape(n_models, n_weights, size, size)
+            gram = _row_major_grams(z[0], each)
+        return gram.reshape(*weights.shape[:2], size, size)
 
     def gram_diagonal(self, weights: Array, center: Array) -> Array:
         return Dense(self.centered(center).values ** 2, self.columnar).transpose_times(weights)
@@ -85,11 +78,35 @@ class Dense:
         return contract(pattern.format("m" + axes), operand, values)
 
 
-def _merged(values: Array, columnar: bool) -> Array:
-    """An array with two axes beside that of the rows, as the values of a `Dense`."""
-    return (
-        values.reshape(1, -1, values.shape[-1]) if columnar else values.reshape(1, len(values), -1)
-    )
+def _stacked_grams(columns: Array, weights: Array) -> Array:
+    """Each model has its own `columns` (M, p, n)."""
+    if columns.shape[1] > SUMS_PAY_UP_TO:
+        return contract("mkpn,mqn->mkpq", columns[:, None] * weights[:, :, None], columns)
+    # Fused with its neighbours, the sum would not be vectorised.
+    columns, weights = lax.optimization_barrier((columns, weights))
+    weighted = columns[:, None] * weights[:, :, None]
+    return lax.optimization_barrier((weighted[:, :, :, None] * columns[:, None, None]).sum(-1))
+
+
+def _grams_by_pairs(columns: Array, weights: Array) -> Array:
+    """Many weightings of narrow `columns` (p, n): one large product with each pair of them."""
+    columns, weights = lax.optimization_barrier((columns, weights.T))
+    left, right = np.triu_indices(len(columns))
+    sums = contract("pn,nk->pk", take(columns, left) * take(columns, right), weights)
+    return take(sums, pair_numbers(len(columns)).ravel()).T
+
+
+def _row_major_grams(z: Array, weights: Array) -> Array:
+    """The rows of `z` (n, p) stay where they are, since XLA's transposes are slow."""
+    n_rows, size = z.shape
+    weighted = weights.T[:, :, None] * z[:, None]
+    if len(weights) > 1 or size < SYMMETRY_PAYS_FROM:
+        weighted = lax.optimization_barrier(weighted)
+        return contract("np,nq->pq", weighted.reshape(n_rows, -1), z)
+    half, weighted = size // 2, weighted[:, 0]
+    top = contract("np,nq->pq", weighted[:, :half], z)
+    corner = contract("np,nq->pq", weighted[:, half:], z[:, half:])
+    return jnp.block([[top], [top[:, half:].T, corner]])
 
 
 @pytree

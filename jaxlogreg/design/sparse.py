@@ -11,14 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxlogreg.backend import Array, pytree, static
+from jaxlogreg.backend import IN_BOUNDS, Array, pytree, static, take
 
 CHUNK = 512
-_IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
-
-
-def _take(table: Array, index: Array) -> Array:
-    return table.at[index].get(**_IN_BOUNDS)
 
 
 def _vectors_last(values: Array) -> Array:
@@ -46,11 +41,11 @@ class Sparse:
         def add(total: Array, first: Array) -> Array:
             columns, values, row = self._chunk(first)
             if table.shape[1] == 1:
-                sums = (values[..., None] * _take(table, columns)).sum(1)
+                sums = (values[..., None] * take(table, columns)).sum(1)
             else:  # XLA vectorises across the models only if the sum is spelled out
                 slots = range(values.shape[1])
-                sums = sum(values[:, j, None] * _take(table, columns[:, j]) for j in slots)
-            return total.at[row].add(sums, **_IN_BOUNDS)
+                sums = sum(values[:, j, None] * take(table, columns[:, j]) for j in slots)
+            return total.at[row].add(sums, **IN_BOUNDS)
 
         return self._accumulate(add, len(self.row_starts) - 1, coef)
 
@@ -81,14 +76,14 @@ class Sparse:
 
         def add(total: Array, first: Array) -> Array:
             columns, values, row = self._chunk(first)
-            weight = _take(table, row)
+            weight = take(table, row)
             # With the slots first, picking pairs of them copies whole runs.
             slot_columns, slot_values = lax.optimization_barrier((columns.T, values.T))
             products = (slot_values[left] * slot_values[right] * share)[..., None] * weight
             index = slot_columns[left] * size + slot_columns[right]
-            total = total.at[index].add(products, **_IN_BOUNDS)
-            start = _take(self.row_starts, row)
-            count = jnp.maximum(_take(self.row_starts, row + 1) - start, 1)
+            total = total.at[index].add(products, **IN_BOUNDS)
+            start = take(self.row_starts, row)
+            count = jnp.maximum(take(self.row_starts, row + 1) - start, 1)
 
             # Each segment meets the one `shift` places on, going round its row.
             def add_shifted(shift: Array, total: Array) -> Array:
@@ -99,12 +94,12 @@ class Sparse:
                 own, other_columns, other_values = lax.optimization_barrier(
                     (
                         (slot_values * once)[..., None] * weight,
-                        _take(self.columns[0], partner).T,
-                        _take(self.values[0], partner).T,
+                        take(self.columns[0], partner).T,
+                        take(self.values[0], partner).T,
                     )
                 )
                 index = slot_columns[:, None] * size + other_columns
-                return total.at[index].add(own[:, None] * other_values[..., None], **_IN_BOUNDS)
+                return total.at[index].add(own[:, None] * other_values[..., None], **IN_BOUNDS)
 
             return lax.fori_loop(jnp.int32(1), count.max() // 2 + 1, add_shifted, total)
 
@@ -115,8 +110,8 @@ class Sparse:
 
         def add(total: Array, first: Array) -> Array:
             columns, values, row = self._chunk(first)
-            products = transform(values)[..., None] * _take(table, row)[:, None]
-            return total.at[columns].add(products, **_IN_BOUNDS)
+            products = transform(values)[..., None] * take(table, row)[:, None]
+            return total.at[columns].add(products, **IN_BOUNDS)
 
         return self._accumulate(add, self.n_columns, by_row)
 

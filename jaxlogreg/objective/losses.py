@@ -3,41 +3,58 @@
 A `Loss` describes one model: `eta` is (K, n), `y` is (n,), and the result has one value per row.
 """
 
+import functools
 from abc import ABC, abstractmethod
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from numpy.polynomial import chebyshev
 
 from jaxlogreg.backend import Array, namespace, pytree, static
 
 
 @jax.custom_jvp
-def _sigmoid(z: Array) -> Array:
+def _both_sigmoids(z: Array) -> tuple[Array, Array]:
+    """σ(z) and σ(−z), from one exponential and one division."""
     tail = jnp.exp(-jnp.abs(z))
-    return jnp.where(z > 0, 1, tail) * lax.reciprocal(1 + tail)  # σ(−z) shares the division
+    larger = lax.reciprocal(1 + tail)
+    return jnp.where(z > 0, 1, tail) * larger, jnp.where(z > 0, tail, 1) * larger
 
 
 # σ(z)·(1 − σ(z)), autodiff's usual form, rounds to zero for large z.
-_sigmoid.defjvps(lambda dz, value, z: dz * (value * _sigmoid(-z)))
+@_both_sigmoids.defjvp
+def _both_sigmoids_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    event, other = _both_sigmoids(*primals)
+    change = tangents[0] * (event * other)
+    return (event, other), (change, -change)
 
 
 def sigmoid(z: Array) -> Array:
     """1 / (1 + exp(−z)), with values and derivatives accurate in both tails."""
-    return _sigmoid(jnp.asarray(z, jnp.result_type(z, float)))
+    return _both_sigmoids(jnp.asarray(z, jnp.result_type(z, float)))[0]
+
+
+_NODES = chebyshev.chebpts1(20)
+_LOG1P_OVER_T: list[Array] = chebyshev.cheb2poly(
+    chebyshev.chebfit(_NODES, np.log1p((_NODES + 1) / 2) / ((_NODES + 1) / 2), 19)
+).tolist()
+"""log(1 + t) / t on [0, 1], to 15 digits, by powers of u = 2t − 1."""
 
 
 def _log1p(t: Array) -> Array:
-    """For t in [0, 1], as 2·atanh(t / (2 + t)): the series vectorises, unlike XLA's float64 log."""
+    """For t in [0, 1]. A polynomial vectorises, unlike XLA's float64 logarithm."""
     if t.dtype != np.float64:
         return jnp.log1p(t)
-    ratio = t / (2 + t)
-    square = ratio * ratio
-    series: Array = 2 / 33
-    for odd in range(31, 0, -2):
-        series = lax.add(lax.mul(square, series), 2 / odd)
-    return ratio * series
+    u = 2 * t - 1
+    square = u * u
+    # Two short chains of multiplications run side by side.
+    even, odd = (
+        functools.reduce(lambda total, own: lax.add(lax.mul(square, total), own), powers)
+        for powers in (_LOG1P_OVER_T[-2::-2], _LOG1P_OVER_T[::-2])
+    )
+    return t * (even + u * odd)
 
 
 @jax.custom_jvp
@@ -46,11 +63,13 @@ def log_loss(z: Array, y: Array) -> Array:
     return jnp.where(z > 0, 1 - y, -y) * z + _log1p(jnp.exp(-jnp.abs(z)))
 
 
+def _log_loss_by_z(dz: Array, _: Array, z: Array, y: Array) -> Array:
+    event, other = _both_sigmoids(z)
+    return dz * ((1 - y) * event - y * other)
+
+
 # Autodiff of the form above is wrong at z = 0, where fits start.
-log_loss.defjvps(
-    lambda dz, _, z, y: dz * ((1 - y) * _sigmoid(z) - y * _sigmoid(-z)),
-    lambda dy, _, z, y: -z * dy,
-)
+log_loss.defjvps(_log_loss_by_z, lambda dy, _, z, y: -z * dy)
 
 
 class Loss(ABC):

@@ -55,7 +55,9 @@ def times(block: Block, theta: Array) -> Array:
 
 
 def transpose_times(block: Block, values: Array) -> Array:
-    return jnp.concatenate([values.sum(-1, keepdims=True), block.X.transpose_times(values)], -1)
+    # Fused into the concatenation, the sum would not be vectorised.
+    total = jax.lax.optimization_barrier(values.sum(-1, keepdims=True))
+    return jnp.concatenate([total, block.X.transpose_times(values)], -1)
 
 
 def linear_predictor(block: Block, theta: Array) -> Array:

@@ -12,6 +12,12 @@ pytestmark = pytest.mark.usefixtures("x64")
 ONE_ROW = np.zeros((1, 0))
 
 
+def test_the_loss_has_fourteen_digits_at_any_predictor(x64):
+    for eta in np.append(np.linspace(-40, 40, 161), [-700, 1e-9, 700]):
+        cost = jlr.cost(np.array([eta, 0.0]), np.zeros((1, 1)), np.zeros(1))
+        assert float(cost) == pytest.approx(np.logaddexp(0, eta), rel=1e-14, abs=0)
+
+
 def test_cost_is_the_weighted_mean_loss_plus_the_penalty():
     X, y = simulate()
     rng = np.random.default_rng(1)
