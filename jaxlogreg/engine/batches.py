@@ -8,15 +8,19 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from jaxlogreg.engine import layout, policy
+from jaxlogreg.engine import policy
 from jaxlogreg.engine.optimise import is_compiled
 from jaxlogreg.engine.problem import Options, Problem
 from jaxlogreg.engine.resolve import attempt, screened, settle
 from jaxlogreg.engine.result import Result
 from jaxlogreg.engine.threads import double_precision, in_threads, n_cores
+from jaxlogreg.engine.widths import SMALL_ELEMENTS
 from jaxlogreg.solvers import choice
 
 T = TypeVar("T")
+
+MAX_PARAMETERS = 10**8
+"""A solver holds about 30 vectors of this length."""
 
 GROUP_ELEMENTS = 2**18
 """A group of stacked models with this many numbers stays near a core's cache."""
@@ -50,9 +54,13 @@ def solve_problem(problem: Problem, options: Options, start: np.ndarray | None =
         return solve_batch(Batch.of(problem), options, start)
     check_width(problem)
     with double_precision():
-        start = screened(problem, options, start)
-        result = attempt(problem, options, start)
-        settle(problem, options, result, start)
+        return solve_together(problem, options, screened(problem, options, start))
+
+
+def solve_together(problem: Problem, options: Options, start: np.ndarray | None) -> Result:
+    """One model or one group, from a start that needs no screening. Needs `double_precision`."""
+    result = attempt(problem, options, start)
+    settle(problem, options, result, start)
     return result
 
 
@@ -131,8 +139,11 @@ def progress_bar(n_models: int) -> Any:
 
 
 def _has_own_core(typical: Problem) -> bool:
-    """Whether wide sparse models spend more time on their own vectors than on the shared X."""
-    return typical.is_sparse and typical.n_columns > choice.MAX_DENSE_PARAMETERS
+    """Whether the models share no Gram matrix, and so gain little from going all at once."""
+    shape, may_diverge = typical.shape, bool(typical.may_diverge.any())
+    if not typical.is_sparse:
+        return False
+    return choice.choose_metric("auto", replace(shape, n_sharing=16), may_diverge) == "diagonal"
 
 
 def _group_size(typical: Problem, n_models: int) -> int:
@@ -148,9 +159,11 @@ def _group_size(typical: Problem, n_models: int) -> int:
         if typical.weights is not None:  # a group of unequal data sets is padded to its longest
             most = min(most, 32)
     elif _has_own_core(typical):
-        most = min(most, 4 if n_models >= 8 * n_cores() else 1)
+        most = min(
+            most, 16, max(GROUP_ELEMENTS // shape.n_parameters, 4), n_models // n_cores() // 2
+        )
     elif typical.last_column is not None or (
-        shape.n_rows * per_row <= layout.SMALL_ELEMENTS / 4 and n_models >= 16 * n_cores()
+        shape.n_rows * per_row <= SMALL_ELEMENTS / 4 and n_models >= 16 * n_cores()
     ):
         most = min(most, 32)
     elif typical.events is None:
@@ -161,6 +174,12 @@ def _group_size(typical: Problem, n_models: int) -> int:
 
 def check_width(problem: Problem) -> None:
     n_parameters = problem.loss.n_outputs * (1 + problem.n_columns)
+    if n_parameters > MAX_PARAMETERS:
+        raise ValueError(
+            f"{problem.loss.n_outputs:,} outputs by {problem.n_columns:,} columns make "
+            f"{n_parameters:,} parameters; the limit is {MAX_PARAMETERS:,}. Use fewer columns, "
+            "or multiclass='ovr', which fits a few classes at a time."
+        )
     if n_parameters > choice.MAX_DENSE_PARAMETERS and not problem.alpha.all():
         raise ValueError(
             f"Without a penalty, {n_parameters:,} parameters are too many to check for dependent "

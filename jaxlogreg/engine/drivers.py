@@ -11,12 +11,13 @@ import numpy as np
 
 from jaxlogreg.backend import Array, kernel, to_host
 from jaxlogreg.design.rows import Rows
-from jaxlogreg.engine import layout, sampling
+from jaxlogreg.engine import layout
 from jaxlogreg.engine.detached import DetachedProblem
 from jaxlogreg.engine.problem import Problem
 from jaxlogreg.engine.resident import DeviceRows
+from jaxlogreg.engine.sampling import Sample
 from jaxlogreg.engine.threads import ThreadedRows
-from jaxlogreg.engine.widths import Padding
+from jaxlogreg.engine.widths import SMALL_ELEMENTS, Padding
 from jaxlogreg.objective.objective import NullModel, Objective, prepare
 from jaxlogreg.solvers.loop import Method, Outcome, minimise
 from jaxlogreg.solvers.path import follow_path
@@ -89,9 +90,9 @@ class CompiledDriver:
 class HostDriver:
     """Runs the loop in Python, over rows whose sums the host collects."""
 
-    def __init__(self, objective: Objective, null: NullModel) -> None:
-        self._objective, self._null = objective, null
-        self.has_sample = objective.sample is not None
+    def __init__(self, objective: Objective, null: NullModel, sample: Sample | None = None) -> None:
+        self._objective = replace(objective, sample=sample.rows() if sample else None)
+        self._null, self._sample, self.has_sample = null, sample, sample is not None
 
     @classmethod
     def over_threads(cls, problem: Problem, *, sampled: bool = False) -> "HostDriver":
@@ -102,8 +103,14 @@ class HostDriver:
         objective, null = prepare(
             ThreadedRows(pieces), problem.likelihood, problem.ridge, problem.free, center
         )
-        sample = sampling.sample_pieces(problem, pieces, center) if sampled else None
-        return cls(replace(objective, sample=ThreadedRows(sample) if sample else None), null)
+        return cls(objective, null, Sample.of(problem, pieces, center) if sampled else None)
+
+    def focus_sample(self, theta: np.ndarray) -> bool:
+        """Add the rows that matter most at `theta` to the sample, if so few matter."""
+        focused = self._sample and self._sample.focused(theta)
+        if focused:
+            self._objective = replace(self._objective, sample=focused.rows())
+        return bool(focused)
 
     def objective(self) -> tuple[Objective, NullModel]:
         """The objective over all rows, whose sums come back as NumPy arrays."""
@@ -120,7 +127,7 @@ class HostDriver:
         return minimise(objective, self._null, start, method, limits)
 
     def follow(self, *run: Any) -> Outcome:
-        return follow_path(*self.objective(), *run)
+        return follow_path(self._objective, self._null, *run)
 
 
 Driver = CompiledDriver | HostDriver
@@ -128,7 +135,7 @@ Driver = CompiledDriver | HostDriver
 
 def objective_over_rows(problem: Problem) -> tuple[Objective, NullModel]:
     """The problem's objective for use on the host, under `double_precision`."""
-    is_large = problem.n_rows * (problem.shape.row_entries + 1) > layout.SMALL_ELEMENTS
+    is_large = problem.n_rows * (problem.shape.row_entries + 1) > SMALL_ELEMENTS
     if is_large or isinstance(problem, DetachedProblem):
         return HostDriver.over_threads(problem).objective()
     rows, center = ThreadedRows([layout.copied_piece(problem)]), layout.center_of(problem)

@@ -16,9 +16,10 @@ from jaxlogreg.engine import memory, policy
 from jaxlogreg.engine.problem import Problem
 from jaxlogreg.engine.sparse_layout import sparse_blocks
 from jaxlogreg.engine.threads import n_cores
+from jaxlogreg.engine.widths import FEW_ROWS, MOST_MODELS, SMALL_ELEMENTS, is_sent_as_it_is
 
-SMALL_ELEMENTS = 2**20
-"""Up to this size, copying X costs less than driving its passes from the host."""
+PIECE_ELEMENTS = 2**23
+"""A thread's share of a pass comes in pieces of at most this size, to keep all threads busy."""
 
 
 def center_of(problem: Problem) -> np.ndarray:
@@ -48,7 +49,7 @@ def piece(problem: Problem, X: Storage, capacity: int, block: int, label_dtype: 
         return None if values is None else memory.padded(values, capacity, block, dtype, -1)
 
     weights, offset = copy(problem.weights, np.float64), copy(problem.offset, np.float64)
-    if weights is None and capacity <= 4096:
+    if weights is None and capacity <= FEW_ROWS:
         weights = _unit_weights(capacity)
     return Piece(X, copy(problem.y, label_dtype), weights, offset, problem.n_rows, block)
 
@@ -66,29 +67,35 @@ def copied_piece(problem: Problem, width: int = 0) -> Rows:
         return sparse_blocks(problem, multiple_of=0)[0]
     n_rows, n_columns = problem.n_rows, problem.n_columns
     X = problem.X if problem.is_stacked else problem.X[None]
-    if (problem.is_stacked or n_rows > 4096) and policy.current().is_accelerator:
+    if is_sent_as_it_is(problem):
         return _accelerator_piece(problem, X)
     if problem.is_stacked:
         return _stacked_piece(problem)
-    if n_rows <= 256:
-        capacity = block = 256
-    elif n_rows <= 4096:
-        capacity, block = 4096, min(block_rows(n_columns), 256)
-    else:
-        capacity, block = (
-            SMALL_ELEMENTS // max(n_columns, 1),
-            block_rows(n_columns + 2 * (problem.n_models * problem.loss.n_outputs - 1)),
-        )
-        while capacity < n_rows:
-            capacity = 4 * max(capacity, block)
-    values = memory.aligned_empty((len(X), capacity, max(width, n_columns)), np.float64)
-    values[:, : max(n_rows * (width > n_columns), block * (n_rows < block))] = 0
+    width = max(width, n_columns)
+    capacity, block = _capacity_and_block(problem, width)
+    values = memory.aligned_empty((1, capacity, width), np.float64)
     values[:, :n_rows, :n_columns] = X
+    values[:, :n_rows, n_columns:] = values[:, n_rows:block] = 0
     storage: Storage = Dense(values)
     if problem.last_column is not None:
         own = memory.padded(problem.last_column[:, None], capacity, block, np.float64, 2)
         storage = Overlay(storage, Dense(own, columnar=True), np.array([n_columns - 1]))
     return piece(problem, storage, capacity, block, np.float64)
+
+
+def _capacity_and_block(problem: Problem, width: int) -> tuple[int, int]:
+    n_rows, n_vectors = problem.n_rows, problem.n_models * problem.loss.n_outputs
+    if n_rows <= FEW_ROWS:
+        if n_rows <= 96 and width >= 48:  # empty rows would take most of the time
+            return 96, 96
+        return FEW_ROWS, 256
+    block = min(block_rows(width + 2 * (n_vectors - 1)), FEW_ROWS)
+    if problem.n_models > MOST_MODELS:  # spare capacity would cost every model's labels a page
+        return memory.rounded_up(n_rows, 1), block
+    capacity = SMALL_ELEMENTS // max(width // 2, 1)
+    while capacity < n_rows:
+        capacity = 4 * max(capacity, block)
+    return capacity, block
 
 
 def _stacked_piece(problem: Problem) -> Rows:
@@ -127,18 +134,18 @@ def shared_pieces(problem: Problem) -> list[Any]:
         return [_on_device(block) for block in sparse_blocks(problem, multiple_of=n_cores())]
     X, n_rows, n_columns = problem.X, problem.n_rows, problem.n_columns
     block = block_rows(n_columns + 4 * problem.n_models * problem.loss.n_outputs)
-    if n_rows < 2 * block or problem.is_stacked or problem.last_column is not None or not n_columns:
+    has_few_rows = n_rows < (4 if X.size <= SMALL_ELEMENTS else 2) * block
+    if has_few_rows or problem.is_stacked or problem.last_column is not None or not n_columns:
         return [_on_device(copied_piece(problem))]
     if not (X.flags.forc and X.flags.aligned):
         X = np.ascontiguousarray(X)
     lines, skip = memory.whole_cache_lines(X)
     # Seen from an aligned address, the last few rows of each column lie in the next column's place.
     n_viewed = n_rows - skip * (not X.flags.c_contiguous)
-    capacity = block
-    while 4 * capacity * n_cores() <= n_rows:
-        capacity *= 4
-    n_pieces = min(-(-n_rows // (capacity * n_cores())) * n_cores(), n_viewed // block)
-    capacity *= 1 if n_pieces * capacity >= n_rows else 4
+    per_core = -(-X.size // (PIECE_ELEMENTS * n_cores()))
+    n_pieces, capacity = min(max(per_core * n_cores(), 2), n_viewed // block), block
+    while capacity * n_pieces < n_rows:
+        capacity *= 2
     edges = [n_viewed * index // n_pieces for index in range(n_pieces + 1)]
     per_line = memory.ALIGNMENT // X.itemsize
 

@@ -10,6 +10,12 @@ from numpy.lib.stride_tricks import as_strided
 ALIGNMENT = 64
 
 
+def rounded_up(count: int, steps_per_doubling: int) -> int:
+    """A capacity from a short list, so that few programs serve all counts."""
+    step = max((1 << count.bit_length() - 1) // steps_per_doubling, 64)
+    return -(-count // step) * step
+
+
 def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """Pages that are never written cost nothing, so a generous capacity is free."""
     n_bytes = math.prod(shape) * np.dtype(dtype).itemsize

@@ -4,15 +4,18 @@ A fit ends only on float64 gradients over all rows, so no choice here changes th
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from jaxlogreg.backend import select
-from jaxlogreg.engine import layout, policy
+from jaxlogreg.engine import policy, row_space
 from jaxlogreg.engine.detached import DetachedProblem
 from jaxlogreg.engine.drivers import CompiledDriver, Driver, HostDriver
 from jaxlogreg.engine.problem import Options, Problem
+from jaxlogreg.engine.row_space import RowSpace
 from jaxlogreg.engine.threads import in_worker
+from jaxlogreg.engine.widths import FEW_ROWS, SMALL_ELEMENTS
 from jaxlogreg.solvers import choice, history
 from jaxlogreg.solvers.loop import Method, Outcome
 from jaxlogreg.solvers.metric import rounding_level
@@ -26,7 +29,9 @@ SUSPECT_CONDITIONING = 1e-11
 SIX_DIGIT_ROWS = 50_000
 """Up to here, an unpenalised fit goes on until even small coefficients have six digits."""
 
-FEW_ROWS = 1000
+SOON_SUSPECT_ROWS = 500_000
+"""Up to here, the first sign of separation finds its rows far enough out for the exact search."""
+
 BATCH_HISTORY_SLOTS = 24
 
 
@@ -68,7 +73,7 @@ def is_compiled(problem: Problem) -> bool:
     work = shape.n_rows * (shape.row_entries * (4 if shape.is_sparse else 1) + 1) * shape.n_outputs
     if problem.firth is True:  # each of its passes also takes a Gram matrix and the leverages
         work *= 4
-    is_small = work * max(shape.n_sharing / 4, 1) <= layout.SMALL_ELEMENTS
+    is_small = work * max(shape.n_sharing / 4, 1) <= SMALL_ELEMENTS
     is_whole = is_small or problem.is_stacked or problem.last_column is not None
     return is_whole or in_worker() or policy.current().is_accelerator
 
@@ -85,17 +90,23 @@ def optimise(
     options: Options,
     start: np.ndarray | None = None,
     *,
-    driver: Driver | None = None,
     check_rank: bool = True,
     check_separation: bool = True,
+    is_searched: bool = False,
 ) -> Outcome:
     """Fit all of the problem's models together. Call it under `double_precision`.
 
     `start` is (M, P) or (1, P). With `check_rank`, an unpenalised model whose columns may be
     dependent ends as ILL_CONDITIONED. Without `check_separation`, none ends as SEPARATED.
+    If such a model `is_searched` exactly afterwards, it ends so at the first sign.
     """
+    if start is None and row_space.pays(problem, options) and (space := RowSpace.of(problem)):
+        narrow = optimise(space.narrow, options)
+        start = space.widened(narrow.theta)
+        if space.is_exact:
+            return narrow._replace(theta=start)
     method, shape = choose_method(problem, options), problem.shape
-    driver = driver or choose_driver(problem, method)
+    driver = choose_driver(problem, method)
     may_diverge = problem.may_diverge
     tol = tolerance(problem, options)
     is_multiclass = shape.n_outputs > 1 or problem.events is not None
@@ -108,45 +119,70 @@ def optimise(
         may_diverge=may_diverge & check_separation,
         min_conditioning=SUSPECT_CONDITIONING * (may_diverge & check_rank),
     )
+    if is_searched and shape.n_rows <= SOON_SUSPECT_ROWS:
+        limits = limits._replace(strikes=1)
     if start is None:
         theta = np.full((problem.n_models, shape.n_parameters), np.nan)
         if driver.has_sample and method.rule.searches:
             theta = _fit_sample(driver, theta, method, limits, shape)
+            if isinstance(driver, HostDriver) and driver.focus_sample(theta):
+                theta = _fit_sample(driver, theta, method, limits, shape)
+                driver.focus_sample(theta)
     else:
         theta = np.broadcast_to(start, (problem.n_models, shape.n_parameters))
 
-    is_worth_float32 = (
-        method.metric_kind != "diagonal" and shape.n_rows > 4096 and not shape.is_sparse
-    )
-    # Each new attempt would cost a stream a pass, and reading takes longer than any product.
-    is_worth_float32 = is_worth_float32 and (
-        not isinstance(problem, DetachedProblem) or isinstance(driver, CompiledDriver)
-    )
-    # Where products with many vectors outweigh reading X, float32 halves a pass.
-    is_heavy = isinstance(driver, HostDriver) and shape.n_sharing * shape.n_outputs >= 8
-    use_float32 = is_worth_float32 and method.rule.searches and not isinstance(method.rule, Newton)
-    rows = "mixed" if driver.has_sample else "all"
-    outcome = None
+    outcome, attempts = None, _attempts(problem, method, driver)
     while True:
-        attempt, bounds = method, limits
-        if use_float32:
-            attempt, bounds = _in_float32(replace(method, starts_roughly=is_heavy), limits, shape)
-        if rows == "mixed" and method.rule.searches:
-            bounds = _with_sampled_curvature(bounds)
-        latest = driver.run(theta, attempt, bounds, rows)
+        attempt = attempts.pop(0)
+        latest = driver.run(theta, *attempt.applied(method, limits, shape), attempt.rows)
         outcome = latest if outcome is None else _continued(outcome, latest)
-        # Overflow in a float32 Gram matrix looks like NaN in the data.
-        is_singular = latest.status == Status.ILL_CONDITIONED
-        is_singular |= use_float32 & (latest.status == Status.INVALID)
-        is_unsettled = (latest.status == Status.MAX_ITER) & (latest.n_iter < limits.max_iter)
-        is_unsettled |= is_singular | (latest.status == Status.STALLED)
-        if not is_unsettled.any() or (rows == "all" and not use_float32):
+        if not attempts or (outcome.status == Status.CONVERGED).all():
             return outcome
-        if not (use_float32 and is_singular.any()):
-            rows = "all"
-        use_float32 = False
+        # Overflow in a float32 Gram matrix looks like NaN in the data.
+        is_singular = outcome.status == Status.ILL_CONDITIONED
+        is_singular |= attempt.in_float32 & (outcome.status == Status.INVALID)
+        is_cut_short = (outcome.status == Status.MAX_ITER) & (latest.n_iter < limits.max_iter)
+        if not (is_singular | is_cut_short | (outcome.status == Status.STALLED)).any():
+            return outcome
+        if not is_singular.any():  # precision was not what it lacked
+            attempts = attempts[-1:]
         theta = latest.theta
         limits = limits._replace(max_iter=limits.max_iter - int(latest.n_iter.max()))
+
+
+class _Attempt(NamedTuple):
+    """`rows` is as in `HostDriver.run`, and the rest as in `Method`."""
+
+    rows: str = "all"
+    in_float32: bool = False
+    starts_roughly: bool = False
+
+    def applied(self, method: Method, limits: Limits, shape: choice.Shape) -> tuple[Method, Limits]:
+        if self.in_float32:
+            method = replace(method, starts_roughly=self.starts_roughly)
+            method, limits = _in_float32(method, limits, shape)
+        if self.rows == "mixed" and method.rule.searches:
+            limits = _with_sampled_curvature(limits)
+        return method, limits
+
+
+def _attempts(problem: Problem, method: Method, driver: Driver) -> list[_Attempt]:
+    """From the cheapest to the surest. Each goes on from where the one before it ended."""
+    shape, rule, on_host = problem.shape, method.rule, isinstance(driver, HostDriver)
+    tries_float32 = (
+        method.metric_kind != "diagonal"
+        and not shape.is_sparse
+        and shape.n_rows * problem.n_models * max(shape.n_parameters / 64, 1) ** 2 > FEW_ROWS
+        and rule.searches
+        and not isinstance(rule, Newton)
+        # Each new attempt would cost a stream a pass, and reading takes longer than any product.
+        and not (on_host and isinstance(problem, DetachedProblem))
+    )
+    rows = "mixed" if driver.has_sample else "all"
+    # Where products with many vectors outweigh reading X, float32 halves a pass.
+    is_heavy = on_host and shape.n_sharing * shape.n_outputs >= 8
+    rough = [_Attempt(rows, in_float32=True, starts_roughly=is_heavy)] * tries_float32
+    return [*rough, *[_Attempt(rows)] * driver.has_sample, _Attempt()]
 
 
 def _in_float32(method: Method, limits: Limits, shape: choice.Shape) -> tuple[Method, Limits]:
@@ -168,7 +204,7 @@ def _fit_sample(
     """A start near the optimum, or NaN where the sample has no optimum of its own."""
     rule = choice.choose_rule("auto", method.metric_kind, None, False)
     rough = limits._replace(
-        tol=np.full_like(limits.tol, max(0.5, shape.n_parameters / 20) / shape.n_rows),
+        tol=np.full_like(limits.tol, max(1, shape.n_parameters / 4) / shape.n_rows),
         max_iter=60,
         # The fit to all rows begins with a new Hessian anyway.
         patience=choice.choose_patience(rule, shape, method.metric_kind) + 3,

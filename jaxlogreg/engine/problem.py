@@ -1,6 +1,6 @@
 """A checked problem on the host, and the options for solving it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -30,6 +30,7 @@ class Problem:
     firth      True for Firth's penalty, or "separated" for it only where a model is separated
     modelled   (1, 1 + d): the parameters in Firth's information, if not those that are free
     has_optimum    whether separation has been ruled out
+    layouts    what has been made of a sparse X, shared with the problems derived from this one
     """
 
     X: Any
@@ -49,6 +50,7 @@ class Problem:
     firth: bool | str = False
     modelled: np.ndarray | None = None
     has_optimum: bool = False
+    layouts: dict[Any, Any] = field(default_factory=dict)
 
     @property
     def n_models(self) -> int:
@@ -197,6 +199,7 @@ class Problem:
         return replace(
             self,
             X=X,
+            layouts={},
             free=np.hstack([self.free[:, :1], pick(self.free[:, 1:], False)]),
             factor=pick(self.factor, 1),
             unit=pick(self.unit, 1),
@@ -206,10 +209,15 @@ class Problem:
 
 
 def dense_if_cheap(X: Any) -> Any:
-    """A sparse matrix as an array, if it is tiny or would take no more memory as one."""
-    if isinstance(X, np.ndarray) or X.shape[0] * X.shape[1] > max(2**17, 2 * X.nnz):
+    """A sparse matrix as an array, if it is tiny or takes no more memory than a fit to it would."""
+    if isinstance(X, np.ndarray):
         return X
-    return X.toarray()
+    size = X.shape[0] * X.shape[1]
+    if size <= max(2**17, 3 * X.nnz):
+        return X.toarray()
+    if size <= 6 * X.nnz and (X.data.astype(np.float32) == X.data).all():
+        return X.astype(np.float32).toarray()
+    return X
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from jaxlogreg.engine import aliasing
+from jaxlogreg.engine.detached import DetachedProblem
 from jaxlogreg.engine.drivers import objective_over_rows
 from jaxlogreg.engine.optimise import choose_method, is_compiled, optimise
 from jaxlogreg.engine.problem import Options, Problem
@@ -28,7 +29,8 @@ def attempt(problem: Problem, options: Options, start: np.ndarray | None, **chec
     if problem.firth is True:
         return _attempt_firth(problem, options, start, checks.get("check_rank", True))
     if problem.is_smooth:
-        outcome = optimise(problem, options, start, **checks)  # type: ignore[arg-type]
+        is_searched = not isinstance(problem, DetachedProblem)
+        outcome = optimise(problem, options, start, is_searched=is_searched, **checks)
     else:
         if not checks.get("check_separation", True):
             problem = replace(problem, has_optimum=True)
@@ -40,12 +42,14 @@ def _attempt_firth(
     problem: Problem, options: Options, start: np.ndarray | None, check_rank: bool
 ) -> Result:
     plain = replace(problem, firth=False)
+    is_close = False
     if start is None and problem.n_rows > MANY_ROWS:
         # The ordinary fit is close by, and its passes are several times cheaper.
         rough = optimise(plain, Options(tol=1e-6, max_iter=20, device=options.device))
         start = np.where(rough.status == Status.CONVERGED, rough.theta, np.nan)
-    if options.solver == "auto":
-        # The metric leaves out the penalty's curvature, which L-BFGS learns.
+        is_close = bool(np.isfinite(start).all())
+    if options.solver == "auto" and not is_close:
+        # The metric leaves out the penalty's curvature, which L-BFGS learns where it matters.
         options = replace(options, solver="lbfgs")
     outcome = optimise(problem, options, start, check_rank=check_rank, check_separation=False)
     result = Result.of(outcome, 1)

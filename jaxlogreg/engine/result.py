@@ -88,6 +88,8 @@ class Result:
     def unsettled(self) -> np.ndarray:
         """The models with valid data that did not converge."""
         status = self.status
+        if not status.any():  # all have converged
+            return np.arange(0)
         settled = (status == Status.CONVERGED) | (status == Status.INVALID)
         return np.flatnonzero(~settled & (status != Status.ONE_CLASS))
 

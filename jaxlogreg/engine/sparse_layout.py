@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxlogreg.design.dense import Dense
+from jaxlogreg.design.matrix import Matrix
 from jaxlogreg.design.overlay import Overlay
 from jaxlogreg.design.rows import Block
 from jaxlogreg.design.sparse import CHUNK, Sparse
@@ -50,15 +51,31 @@ def sparse_blocks(problem: Problem, multiple_of: int) -> list[Block]:
         # Every block adds a whole gradient, so it should hold many more entries than columns.
         wanted = min(wanted, X.nnz / (8 * problem.n_columns + 1))
         n_blocks = min(max(math.ceil(wanted / multiple_of), 1) * multiple_of, n_rows)
-    edges = [n_rows * index // n_blocks for index in range(n_blocks + 1)]
+    laid_out_from, parts = problem.layouts.get(n_blocks, (None, None))
+    if laid_out_from is not X:
+        parts = _parts(X, n_blocks)
+        problem.layouts[n_blocks] = X, parts
+    return list(in_threads(lambda part: _block(problem, part), parts))
+
+
+class _Part(NamedTuple):
+    """`rows` says which rows of X the `matrix` holds, and in what order."""
+
+    matrix: Matrix
+    rows: Any
+    row_capacity: int
+
+
+def _parts(X: Any, n_blocks: int) -> list[_Part]:
+    edges = [X.shape[0] * index // n_blocks for index in range(n_blocks + 1)]
     segmenting = Segmenting.of(X)
-    row_capacity = _rounded_up(-(-n_rows // n_blocks), steps_per_doubling=4)
+    row_capacity = memory.rounded_up(-(-X.shape[0] // n_blocks), steps_per_doubling=4)
     capacity = _capacity(np.add.reduceat(segmenting.counts(X), edges[:-1], dtype=np.int64).max())
 
-    def block(rows: tuple[int, int]) -> Block:
-        return _block(problem, rows[0], rows[1], *segmenting, row_capacity, capacity)
+    def part(rows: tuple[int, int]) -> _Part:
+        return _part(X, rows[0], rows[1], *segmenting, row_capacity, capacity)
 
-    return list(in_threads(block, list(pairwise(edges))))
+    return list(in_threads(part, list(pairwise(edges))))
 
 
 def one_block(
@@ -66,16 +83,11 @@ def one_block(
 ) -> Block:
     """All rows, in a block whose shape they change only if they outgrow it."""
     capacity = _capacity(max(int(segmenting.counts(problem.X).sum()), fewest_segments))
-    return _block(problem, 0, problem.n_rows, *segmenting, row_capacity, capacity)
+    return _block(problem, _part(problem.X, 0, problem.n_rows, *segmenting, row_capacity, capacity))
 
 
 def _capacity(n_segments: int) -> int:
     return CHUNK * 4 ** math.ceil(math.log(n_segments // CHUNK + 1, 4) + 1e-9)
-
-
-def _rounded_up(count: int, steps_per_doubling: int) -> int:
-    step = max((1 << count.bit_length() - 1) // steps_per_doubling, 64)
-    return -(-count // step) * step
 
 
 def _dense_columns(X: Any) -> np.ndarray:
@@ -95,19 +107,19 @@ def _segment_width(lengths: np.ndarray) -> int:
     return 2 if mean < 2 else 4 if mean < 16 else 8
 
 
-def _block(
-    problem: Problem,
+def _part(
+    X: Any,
     start: int,
     stop: int,
     dense_columns: np.ndarray,
     width: int,
     row_capacity: int,
     capacity: int,
-) -> Block:
-    X, rows = problem.X, slice(start, stop)
+) -> _Part:
+    n_columns, rows = X.shape[1], slice(start, stop)
     pointers = X.indptr[start : stop + 1]
     lengths = np.diff(pointers)
-    if problem.n_columns <= MAX_DENSE_PARAMETERS and lengths.max() > 3 * width:
+    if n_columns <= MAX_DENSE_PARAMETERS and lengths.max() > 3 * width:
         # XᵀWX costs each chunk as much as its longest row, so like rows go together.
         rows = start + np.argsort((lengths // width).astype(np.uint16), kind="stable")  # type: ignore[assignment]
         X = X[rows]
@@ -117,7 +129,7 @@ def _block(
 
     top = None
     if len(dense_columns):
-        slot_of = np.full(problem.n_columns, -1, np.int32)
+        slot_of = np.full(n_columns, -1, np.int32)
         slot_of[dense_columns] = np.arange(len(dense_columns))
         slot = slot_of.take(columns)
         moved = np.flatnonzero(slot >= 0)
@@ -128,16 +140,21 @@ def _block(
         stays = slot < 0
         columns, values = columns[stays], values[stays]
         lengths = lengths - np.bincount(row, minlength=len(lengths))
-    sparse = _segments(columns, values, lengths, problem.n_columns, width, row_capacity, capacity)
+    sparse = _segments(columns, values, lengths, n_columns, width, row_capacity, capacity)
+    matrix = sparse if top is None else Overlay(sparse, Dense(top, columnar=True), dense_columns)
+    return _Part(matrix, rows, row_capacity)
 
+
+def _block(problem: Problem, part: _Part) -> Block:
     def per_row(given: Any) -> Any:
         if given is None:
             return None
-        return memory.padded(given[..., rows], row_capacity, row_capacity, np.float64, -1)
+        size = part.row_capacity
+        return memory.padded(given[..., part.rows], size, size, np.float64, -1)
 
     ones = np.broadcast_to(1.0, (1, problem.n_rows))
     return Block(
-        sparse if top is None else Overlay(sparse, Dense(top, columnar=True), dense_columns),
+        part.matrix,
         per_row(problem.y),
         per_row(ones if problem.weights is None else problem.weights),
         per_row(problem.offset),

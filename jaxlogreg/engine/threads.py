@@ -97,4 +97,21 @@ class ThreadedRows:
     pieces: Sequence[Rows]
 
     def sum(self, term: Callable[..., Any], *args: Any) -> Any:
-        return added(in_threads(lambda piece: to_host(sum_piece(term, piece, args)), self.pieces))
+        parts: list[Any] = [None] * len(self.pieces)
+        waiting = enumerate(self.pieces)
+
+        def work_off(_: None) -> None:
+            try:
+                for index, piece in waiting:
+                    parts[index] = to_host(sum_piece(term, piece, args))
+            finally:  # after an error or Ctrl-C in one thread, the others stop too
+                collections.deque(waiting, maxlen=0)
+
+        # The caller works as well, which saves two hand-overs between threads.
+        n_helpers = 0 if in_worker() else min(n_cores(), len(parts)) - 1
+        helpers = [_pool().submit(_as_here(work_off), None) for _ in range(n_helpers)]
+        _as_here(work_off)(None)
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+        return added(parts)

@@ -5,14 +5,23 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxlogreg.engine import policy
 from jaxlogreg.engine.problem import Problem
 from jaxlogreg.solvers.loop import Outcome
 
-WIDTHS = (8, 16, 24, 32, 48, 64, 96, 128, 192)
+SMALL_ELEMENTS = 2**20
+"""Up to this size, copying X costs less than driving its passes from the host."""
+FEW_ROWS = 1024
+WIDTHS_FOR_FEW_ROWS = (8, 16, 32, 48, 64, 96, 128, 192)
+WIDTHS = (4, 8, 12, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192)
 """Counting the intercept. Beyond these, padding would cost more than compiling does."""
-MOST_ROWS = 4096
 MOST_MODELS = 15
 """A larger group is one of many, which pay for a program of their own width."""
+
+
+def is_sent_as_it_is(problem: Problem) -> bool:
+    """Whether X goes to an accelerator with no copy on the host."""
+    return (problem.is_stacked or problem.n_rows > FEW_ROWS) and policy.current().is_accelerator
 
 
 class Padding(NamedTuple):
@@ -24,9 +33,11 @@ class Padding(NamedTuple):
     @classmethod
     def of(cls, problem: Problem) -> "Padding":
         own = problem.n_columns + 1
-        is_small = problem.n_rows <= MOST_ROWS and problem.n_models <= MOST_MODELS
-        if is_small and own <= WIDTHS[-1] and not problem.is_stacked and not problem.is_sparse:
-            return cls(own, WIDTHS[bisect_left(WIDTHS, own)])
+        is_plain = not (problem.is_stacked or problem.is_sparse or problem.last_column is not None)
+        is_small = problem.n_rows * own <= 2 * SMALL_ELEMENTS and problem.n_models <= MOST_MODELS
+        if is_plain and is_small and own <= WIDTHS[-1] and not is_sent_as_it_is(problem):
+            widths = WIDTHS_FOR_FEW_ROWS if problem.n_rows <= FEW_ROWS else WIDTHS
+            return cls(own, widths[bisect_left(widths, own)])
         return cls(own, own)
 
     def widened(self, values: np.ndarray, fill: float = 0) -> np.ndarray:

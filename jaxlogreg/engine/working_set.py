@@ -10,7 +10,8 @@ from functools import cached_property
 import jax
 import numpy as np
 
-from jaxlogreg.engine.drivers import CompiledDriver, HostDriver
+from jaxlogreg.engine.detached import DetachedProblem
+from jaxlogreg.engine.drivers import CompiledDriver, Driver, HostDriver
 from jaxlogreg.engine.optimise import (
     BATCH_HISTORY_SLOTS,
     is_compiled,
@@ -18,6 +19,7 @@ from jaxlogreg.engine.optimise import (
     tolerance,
 )
 from jaxlogreg.engine.problem import Options, Problem
+from jaxlogreg.engine.widths import FEW_ROWS
 from jaxlogreg.objective.objective import NullModel, Objective
 from jaxlogreg.solvers import history, proximal, spectral
 from jaxlogreg.solvers.loop import Method, Outcome
@@ -29,6 +31,7 @@ from jaxlogreg.solvers.stopping import Limits
 FIRST_CAPACITY = 95
 MAX_NEWTON_PARAMETERS = 2048
 SPARE_COLUMNS = 48
+ROUGH_ITERATIONS = 25
 RUN_LENGTH = 16
 """This many penalties are solved on one working set, and then checked in one pass over X."""
 PATH_TOLERANCE = 1e-8
@@ -70,11 +73,16 @@ def nonsmooth_part(problem: Problem) -> Nonsmooth:
     return Nonsmooth(problem.lasso, lower, upper)
 
 
+def _has_cheap_hessian(problem: Problem) -> bool:
+    """Whether it takes no longer than the rest of a step, so that each step may have its own."""
+    return problem.n_rows * problem.shape.n_parameters**2 <= 2**20
+
+
 def _limits(problem: Problem, options: Options, max_iter: int) -> Limits:
     return Limits(
         tol=tolerance(problem, options),
         max_iter=max_iter if options.max_iter is None else options.max_iter,
-        patience=problem.shape.metric_cost("exact") - 2.5,
+        patience=0.0 if _has_cheap_hessian(problem) else problem.shape.metric_cost("exact"),
         may_diverge=problem.may_diverge,
     )
 
@@ -87,9 +95,23 @@ def _solve_run(
     multiples: np.ndarray,
     n_steps: int,
 ) -> Outcome:
-    driver = CompiledDriver(problem) if is_compiled(problem) else HostDriver.over_threads(problem)
     limits = _limits(problem, options, proximal.MAX_ITER)
-    return driver.follow(nonsmooth_part(problem), start, multiples, n_steps, method, limits)
+    run = nonsmooth_part(problem), start, multiples, n_steps
+
+    def driver(sampled: bool) -> Driver:
+        if is_compiled(problem):
+            return CompiledDriver(problem)
+        return HostDriver.over_threads(problem, sampled=sampled)
+
+    # A rough Hessian could hide a flat direction, along which only an L1 penalty bounds the gain.
+    is_bounded = problem.l1_ratio and not problem.may_diverge.any()
+    is_plain = not problem.is_sparse and not isinstance(problem, DetachedProblem)
+    if is_bounded and is_plain and problem.n_rows > FEW_ROWS:
+        few = limits._replace(max_iter=min(limits.max_iter, ROUGH_ITERATIONS))
+        outcome = driver(sampled=True).follow(*run, replace(method, gram_dtype=np.float32), few)
+        if (outcome.status[:n_steps] == Status.CONVERGED).all():
+            return outcome
+    return driver(sampled=False).follow(*run, method, limits)
 
 
 class _Path:

@@ -42,9 +42,12 @@ class _Resamples:
 
     def __getitem__(self, index: Any) -> np.ndarray:
         if isinstance(index, Integral):
-            counts = self.counts(int(index))
-            return counts * (1.0 if self.sampling_weights is None else self.sampling_weights)
-        return np.stack([self[own] for own in np.arange(len(self))[index]])
+            return self[[index]][0]
+        chosen = np.arange(len(self))[index]
+        weights = np.empty((len(chosen), self.n_rows))
+        for row, own in zip(weights, chosen.tolist(), strict=True):
+            row[:] = self.counts(own)
+        return weights if self.sampling_weights is None else weights * self.sampling_weights
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from jaxlogreg.engine.threads import in_threads
 from jaxlogreg.fitting.many import fit_members
+from jaxlogreg.inputs.arrays import is_sparse
 from jaxlogreg.inputs.dataset import Dataset, read_arrays, read_formula
 from jaxlogreg.inputs.member_labels import MemberLabels
 from jaxlogreg.inputs.members import Members
@@ -79,16 +81,34 @@ def _split(data: Dataset, group_of_row: np.ndarray, alpha: np.ndarray) -> Member
     if data.offset is not None and data.offset.ndim > 1:
         raise ValueError("In a batch, offset applies only to two classes")
     is_sorted = bool((group_of_row[1:] >= group_of_row[:-1]).all())
-    order = slice(None) if is_sorted else np.argsort(group_of_row, kind="stable")
+    # NumPy sorts 16-bit keys in linear time.
+    keys = group_of_row.astype(np.min_scalar_type(len(alpha)))
+    places = None
+    if not is_sorted:
+        places = np.empty(len(keys), np.intp)
+        places[np.argsort(keys, kind="stable")] = np.arange(len(keys))
     counts = np.bincount(group_of_row)
     edges = list(zip((counts.cumsum() - counts).tolist(), counts.cumsum().tolist(), strict=True))
 
     def split(values: Any) -> Any:
         if values is None:
             return None
-        values = values[order]
+        values = values if places is None else _moved(values, places)
         return [values[start:stop] for start, stop in edges]
 
     labels = MemberLabels(split(data.labels.y), data.labels.classes[None], data.labels.event)
     per_row = map(split, (data.weights, data.offset, data.trials))
     return Members(split(data.X), labels, data.schema, alpha.astype(np.float64), *per_row)
+
+
+def _moved(values: Any, places: np.ndarray) -> Any:
+    """Each row at its place. Reading in order and writing group by group both stay in the cache."""
+    if is_sparse(values):
+        return values[places.argsort()]
+    moved = np.empty_like(values)
+    if values.flags.c_contiguous:
+        moved[places] = values
+    else:
+        columns = list(zip(moved.T, values.T, strict=True))
+        list(in_threads(lambda pair: pair[0].__setitem__(places, pair[1]), columns))
+    return moved

@@ -38,6 +38,8 @@ def listing(names: list[str], most: int = 8) -> str:
 
 
 def raise_for_bad_data(status: np.ndarray, data: Dataset) -> None:
+    if not status.any():  # all have converged
+        return
     if (status == Status.INVALID).any():
         names = data.schema.encoder and data.schema.feature_names
         require_finite(data.X, "X", names)

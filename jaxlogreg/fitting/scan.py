@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxlogreg.engine.batches import Batch, map_groups, solve_batch
+from jaxlogreg.engine.batches import Batch, map_groups, solve_batch, solve_together
 from jaxlogreg.engine.drivers import objective_over_rows
 from jaxlogreg.engine.policy import on_device
 from jaxlogreg.engine.problem import Problem
@@ -18,7 +18,7 @@ from jaxlogreg.inputs.dataset import read_arrays
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.models import STATUS_NAMES
 from jaxlogreg.solvers.metric import metric_at
-from jaxlogreg.tabular.frames import is_frame
+from jaxlogreg.tabular.frames import column_names, is_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,11 +55,7 @@ def _scan(
 
     if np.any(settings.alpha) or settings.lower is not None or settings.upper is not None:
         raise ValueError("A scan gives p-values, so it takes no penalty and no bounds")
-    names = (
-        list(getattr(candidates, "column_names", candidates.columns))
-        if is_frame(candidates)
-        else None
-    )
+    names = column_names(candidates) if is_frame(candidates) else None
     candidates = as_matrix(candidates, "candidates")
     n_rows, n_candidates = candidates.shape
     covariates = np.empty((n_rows, 0)) if covariates is None else covariates
@@ -76,34 +72,30 @@ def _scan(
     null, base = fit_dataset(data, settings), data.problem(settings)
     shared = np.column_stack([base.X.toarray() if is_sparse(base.X) else base.X, np.zeros(n_rows)])
     free = np.append(base.free & ~null.result.aliased, True)[None]
-    by_candidate = candidates.T.tocsr() if is_sparse(candidates) else candidates.T
+    candidates = candidates.tocsc() if is_sparse(candidates) else candidates
 
     def problem(members: np.ndarray) -> Problem:
-        own = by_candidate[members]
         return replace(
             base,
             X=shared,
-            last_column=own.toarray() if is_sparse(own) else own,
+            last_column=_columns(candidates, members),
             alpha=np.zeros((len(members), 1)),
             free=free,
         )
 
     batch = Batch(np.broadcast_to(n_rows, n_candidates), problem)
     start = np.append(null.theta, 0)[None] if null.converged else None
-    result = solve_batch(batch, settings, start, is_trusted=True)
+
+    def fit_group(group: Problem, members: np.ndarray) -> tuple[Result, np.ndarray]:
+        found = solve_together(group, settings, start)
+        return found, _last_variance(group, found.theta[:, 0])
+
+    members, fits = zip(*map_groups(batch, fit_group), strict=True)
+    places = np.unique(np.concatenate(members), return_index=True)[1]
+    result = Result.concatenate([found for found, _ in fits])[places]
     reporting.warn_about_batch(result.status)
-
-    def last_variance(group: Problem, members: np.ndarray) -> np.ndarray:
-        objective, _ = objective_over_rows(group)
-        theta = result.theta[members, 0]
-        last = np.zeros_like(theta)
-        last[:, -1] = 1
-        whitened = metric_at(objective, theta, "exact", np.float64).whiten(last)
-        return (whitened**2).sum(1) / objective.total_weight[:, 0]
-
-    estimate, std_error = result.estimates()[:, 0, -1], np.empty(n_candidates)
-    for members, variance in map_groups(batch, last_variance):
-        std_error[members] = np.sqrt(variance)
+    estimate = result.estimates()[:, 0, -1]
+    std_error = np.sqrt(np.concatenate([variance for _, variance in fits])[places])
     std_error[~np.isfinite(estimate)] = np.nan
     statistic = estimate / std_error
     if len(penalised := np.flatnonzero(result.is_firth & np.isfinite(estimate))):
@@ -120,6 +112,23 @@ def _scan(
         }
         | ({"firth": result.is_firth} if settings.firth else {})
     )
+
+
+def _columns(candidates: Any, members: np.ndarray) -> np.ndarray:
+    """(models, n), read in the order in which they lie in memory."""
+    if is_sparse(candidates):
+        return candidates[:, members].T.toarray()
+    if candidates.flags.c_contiguous:
+        return candidates.take(members, axis=1).T
+    return candidates.T[members]
+
+
+def _last_variance(group: Problem, theta: np.ndarray) -> np.ndarray:
+    objective, _ = objective_over_rows(group)
+    last = np.zeros_like(theta)
+    last[:, -1] = 1
+    whitened = metric_at(objective, theta, "exact", np.float64).whiten(last)
+    return (whitened**2).sum(1) / objective.total_weight[:, 0]
 
 
 def _penalised_ratios(

@@ -19,7 +19,7 @@ from jaxlogreg.inputs.penalty import with_penalty
 from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.objective.losses import Logistic, Softmax
-from jaxlogreg.tabular.frames import column_values, is_frame
+from jaxlogreg.tabular.frames import column_names, column_values, is_frame
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,10 @@ class Members:
             sizes = np.array([X.shape[0] for X in self.X])
         else:
             sizes = np.broadcast_to(self.X.shape[-2], len(self))
-        return Batch(sizes, lambda own: self._problem(own, sizes[own], settings, event), self.homes)
+        layouts: dict[Any, Any] = {}
+        return Batch(
+            sizes, lambda own: self._problem(own, sizes[own], settings, event, layouts), self.homes
+        )
 
     def dataset(self, index: int) -> Dataset:
         def own(values: Any) -> Any:
@@ -63,7 +66,12 @@ class Members:
         )
 
     def _problem(
-        self, members: np.ndarray, sizes: np.ndarray, settings: Settings, event: int | None
+        self,
+        members: np.ndarray,
+        sizes: np.ndarray,
+        settings: Settings,
+        event: int | None,
+        layouts: dict[Any, Any],
     ) -> Problem:
         n_rows = max(int(sizes.max()), 1)
         is_run = (np.diff(members) == 1).all()
@@ -89,6 +97,7 @@ class Members:
             weights=weights,
             offset=None if offset is None else offset[:, None],
             events=None if event is None else np.array([[event]]),
+            layouts=layouts,
         )
         if isinstance(problem.X, jax.Array):
             problem = StackOnDevice.like(problem)
@@ -96,7 +105,8 @@ class Members:
 
 
 def _stacked(parts: list[Any], n_rows: int) -> np.ndarray:
-    stack = np.zeros((len(parts), n_rows, *parts[0].shape[1:]))
+    # Rows last in memory, as the engine lays stacks out.
+    stack = np.zeros((len(parts), *parts[0].shape[1:], n_rows)).swapaxes(1, -1)
     for target, part in zip(stack, parts, strict=True):
         target[: part.shape[0]] = part.toarray() if is_sparse(part) else part
     return stack
@@ -195,7 +205,7 @@ def _array_reader(X: Any, model_axis: int | None) -> Reader:
 
     def read(values: Any, name: str, convert: Callable[[Any, str], np.ndarray]) -> Any:
         if is_frame(values):
-            names = getattr(values, "column_names", values.columns)
+            names = column_names(values)
             columns = [convert(values[column], name) for column in names]
             is_mixed = len({column.dtype.kind for column in columns}) > 1
             array = np.array(columns, dtype=object if is_mixed else None)

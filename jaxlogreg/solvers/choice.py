@@ -56,9 +56,14 @@ class Shape:
         return 1 + (work + 4 * self.n_sharing * self.n_parameters**3) / self._pass_work
 
     @property
+    def whitening_cost(self) -> float:
+        """What a pooled metric adds to each iteration, in passes."""
+        return 2 * self.n_outputs * self.n_sharing * self.n_columns**2 / self._pass_work
+
+    @property
     def head_size(self) -> int:
         """How many directions a pooled metric can measure exactly in about `HEAD_PASSES`."""
-        by_rows = (HEAD_PASSES * self._pass_work / self.n_rows / self._n_grams) ** (1 / 2)
+        by_rows = (HEAD_PASSES * self._pass_work / self.n_rows / (self._n_grams / 2 + 6)) ** (1 / 2)
         by_factor = (HEAD_PASSES * self._pass_work / 4 / self.n_sharing) ** (1 / 3) / self.n_outputs
         return max(min(int(min(by_rows, by_factor)) // 8 * 8 - 1, self.n_columns), 1)
 
@@ -78,7 +83,9 @@ class Shape:
         if self.is_sparse:
             return n_grams * 50 * self.row_entries**2
         width = self.n_columns + 1
-        return n_grams * (width**2 + 60) + 30 * width * min(n_grams, width)
+        if n_grams > 1 and 4 * n_grams >= width:  # by pairs of columns
+            return n_grams * 60 + (n_grams + 12) * width**2 / 2
+        return n_grams * (width**2 + 60 + 30 * width)
 
 
 def check_solver(solver: Any, learning_rate: Any) -> None:
@@ -110,12 +117,12 @@ def choose_metric(solver: Any, shape: Shape, may_diverge: bool) -> str:
         )
     if solver == "newton" or (may_diverge and not too_wide):
         return "exact"
-    if shape.metric_cost("exact") <= (25 if shape.n_sharing == 1 else 7) and not too_wide:
+    if shape.metric_cost("exact") <= (25 if shape.n_sharing == 1 else 4) and not too_wide:
         return "exact"
     if shape.n_outputs * shape.n_sharing == 1:
         return "exact" if shape.metric_cost("exact") <= 150 and not too_wide else "diagonal"
     fits = shape.n_columns <= MAX_DENSE_PARAMETERS and shape.metric_cost("pooled") <= 60
-    return "pooled" if fits else "diagonal"
+    return "pooled" if fits and shape.whitening_cost <= 1 / 4 else "diagonal"
 
 
 def choose_rule(solver: Any, metric_kind: str, learning_rate: Any, keep_iterates: bool) -> Rule:

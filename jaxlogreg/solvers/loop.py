@@ -19,10 +19,13 @@ from jaxlogreg.solvers.line_search import line_search
 from jaxlogreg.solvers.metric import Metric, metric_at
 from jaxlogreg.solvers.pooled import basis_of, pooled_metric_at
 from jaxlogreg.solvers.rule import Rule, View, ratio
+from jaxlogreg.solvers.start import opening_step
 from jaxlogreg.solvers.status import Status
 from jaxlogreg.solvers.stopping import Limits, Tally
 
-ROUGH_GAP = 1e-7
+FAR_AWAY = 100
+"""The first Hessian serves one step if its relative gap times this exceeds its cost in passes."""
+ROUGH_GAP = 1e-9
 """Above this relative gap, the rounding of float32 is far smaller than the next step."""
 
 
@@ -223,11 +226,13 @@ def _iterate(
     xp, rule = namespace(old.active), method.rule
     n_steps = old.n_steps + 1
     stepped = old.active & (n_steps > 0)
+    is_new, old_gap = old.active & xp.isposinf(old.point.cost), dot(old.gradient, old.gradient) / 2
+    is_far = stepped & (old_gap > ROUGH_GAP * old.point.cost)
+    is_rough = method.starts_roughly and bool((is_far | is_new).any())
+    if is_rough:  # the models that are close wait, since their steps would drown in rounding
+        stepped = is_far
+    pending = stepped | is_new
     direction = metric.unwhiten(old.direction) if rule.whitened else old.direction
-    pending = stepped | (old.active & xp.isposinf(old.point.cost))
-    old_gap = dot(old.gradient, old.gradient) / 2
-    is_far = xp.isposinf(old.point.cost) | (old_gap > ROUGH_GAP * old.point.cost)
-    is_rough = method.starts_roughly and bool((is_far & pending).any())
     direction = xp.where(stepped, direction, 0)
     point, length = line_search(objective, rule, old.point, direction, pending, is_rough)
 
@@ -243,7 +248,7 @@ def _iterate(
 
     target = stopping.target_gap(limits, tally, point.cost) / optimism
     if method.ends_with_newton_step:
-        target *= stopping.credit_for_last_step(gap, old_gap)
+        target *= stopping.credit_for_last_step(limits, gap, old_gap)
     is_exact = (
         xp.where(pending & (length > 0), not is_rough, old.is_exact)
         if method.starts_roughly
@@ -265,12 +270,22 @@ def _iterate(
         patience *= xp.where(first_gap < 1e-3 * point.cost, 16, 1)
     # The round ends if, at its recent rate, some model would need more steps than a metric costs.
     rate = xp.where(n_steps > 1, (2 * old.rate + xp.log(old_gap / gap)) / 3, xp.log(old_gap / gap))
-    active &= ~(active & (xp.log(gap / target) >= patience * rate) & (n_steps > patience / 2)).any()
+    is_slow = active & stepped & (xp.log(gap / target) >= patience * rate)
+    is_slow &= n_steps > patience / 2
+    opens_with_discriminant = rule.opens_with_discriminant and objective.n_outputs == 1
+    if opens_with_discriminant:
+        # That step lands close to the optimum, where a Hessian is worth more than the first.
+        is_far_off = first_gap * FAR_AWAY > old.point.cost * patience
+        is_slow |= active & stepped & (tally.n_iter == 1) & is_far_off
+    active &= ~is_slow.any()
 
     change = xp.where(stepped, gradient - old.gradient, 0)
     budget = limits.max_iter - tally.n_iter
     view = View(objective, metric, point, gradient, step, change, active, target, budget)
     direction, memory = rule.direction(view, old.memory)
+    if opens_with_discriminant:
+        is_at_null = (tally.n_iter == 0) & (point.theta == null.theta).all(-1, keepdims=True)
+        direction = opening_step(objective, null, direction, is_at_null)
     record = history.record_point(old.record, tally.n_iter, point)
     return _Round(
         point,

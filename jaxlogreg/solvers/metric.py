@@ -5,18 +5,32 @@ above its minimum, and the transposed map turns it into Newton's step. Three kin
 for cost: "exact" is each model's own Hessian, "diagonal" its diagonal, and `pooled` lies between.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxlogreg.backend import Array, contract, is_traced, kernel, pytree, static
+from jaxlogreg.backend import (
+    Array,
+    contract,
+    dot,
+    is_traced,
+    kernel,
+    namespace,
+    pair_numbers,
+    pytree,
+    static,
+    to_host,
+)
 from jaxlogreg.objective import terms
 from jaxlogreg.objective.objective import Objective
 from jaxlogreg.solvers.cholesky import inverse_factor
+
+MOST_FOR_NUMPY = 2**17
+"""The host does this many multiplications in less time than it takes to call a program."""
 
 
 @pytree
@@ -35,35 +49,50 @@ class Metric:
 
     def transform(self, centered: Array) -> Array:
         scaled = (centered * self.scale).reshape(len(centered), -1)
-        if self.root is None:
-            return scaled
-        return contract("mq,mpq->mp", scaled, self.root)
+        return scaled if self.root is None else contract("mq,mpq->mp", scaled, self.root)
+
+    def transposed_transform(self, step: Array) -> Array:
+        scaled = step if self.root is None else contract("mp,mpq->mq", step, self.root)
+        return scaled.reshape(len(step), self.n_outputs, -1) * self.scale
 
     def whiten(self, gradient: Array) -> Array:
-        return _settle(_whiten(self, gradient))
+        return self._apply(_whiten, gradient)
 
     def unwhiten(self, step: Array) -> Array:
-        return _settle(_unwhiten(self, step))
+        return self._apply(_unwhiten, step)
+
+    def _apply(self, linear_map: Any, vectors: Array) -> Array:
+        if is_traced((self, vectors)):
+            return linear_map(self, vectors)
+        if vectors.size * (8 if self.root is None else self.root.shape[-1]) <= MOST_FOR_NUMPY:
+            return linear_map(self._on_host, vectors)
+        return np.asarray(_COMPILED[linear_map](self, vectors))
+
+    @functools.cached_property
+    def _on_host(self) -> "Metric":
+        return to_host(self)
 
 
-def _settle(result: Array) -> Array:
-    return result if is_traced(result) else np.asarray(result)
+def _without_shift(by_output: Array) -> Array:
+    """Softmax ignores a shift of all outputs together; steps must leave that shift at zero."""
+    return by_output if by_output.shape[1] == 1 else by_output - by_output.mean(1, keepdims=True)
 
 
-@kernel
 def _whiten(metric: Metric, gradient: Array) -> Array:
-    n_models = len(gradient)
-    slopes = gradient.reshape(n_models, metric.n_outputs, -1)
-    if metric.n_outputs > 1:
-        # Softmax ignores a shift of all outputs together; steps must leave that shift at zero.
-        slopes = slopes - slopes.mean(1, keepdims=True)
-    center = jnp.pad(metric.center, ((0, 0), (0, 0), (1, 0)))
-    return metric.transform(slopes - center * slopes[..., :1]).reshape(n_models, -1)
+    slopes = _without_shift(gradient.reshape(len(gradient), metric.n_outputs, -1))
+    first, rest = slopes[..., :1], slopes[..., 1:]
+    centered = namespace((metric, gradient)).concatenate([first, rest - metric.center * first], -1)
+    return metric.transform(centered).reshape(gradient.shape)
 
 
-@kernel
 def _unwhiten(metric: Metric, step: Array) -> Array:
-    return jax.linear_transpose(lambda gradient: _whiten(metric, gradient), step)(step)[0]
+    centered = metric.transposed_transform(step)
+    first, rest = centered[..., :1], centered[..., 1:]
+    change = namespace(centered).concatenate([first - dot(metric.center, rest), rest], -1)
+    return _without_shift(change).reshape(step.shape)
+
+
+_COMPILED = {linear_map: kernel(linear_map) for linear_map in (_whiten, _unwhiten)}
 
 
 def rounding_level(dtype: Any, size: int) -> float:
@@ -91,10 +120,9 @@ def factor(matrix: Array, free: Array, dtype: Any) -> tuple[Array, Array, Array]
 
 def join_blocks(blocks: Array, n_outputs: int) -> Array:
     """Arrange `terms.hessian_blocks` as (M, K, 1 + d, K, 1 + d)."""
-    upper = np.triu_indices(n_outputs)
-    pair = np.zeros((n_outputs, n_outputs), int)
-    pair[upper] = pair[upper[::-1]] = np.arange(len(upper[0]))
-    return (blocks[:, None] if n_outputs == 1 else blocks[:, pair]).swapaxes(2, 3)
+    return (blocks[:, None] if n_outputs == 1 else blocks[:, pair_numbers(n_outputs)]).swapaxes(
+        2, 3
+    )
 
 
 def factor_blocks(blocks: Array, bare: Objective, dtype: Any) -> tuple[Array, Array, Array]:

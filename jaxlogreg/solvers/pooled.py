@@ -40,12 +40,20 @@ class PooledMetric(Metric):
     head: Array
 
     def transform(self, centered: Array) -> Array:
-        n_models, n_outputs, _ = centered.shape
         scaled = self.scale * contract("mkq,pq->mkp", centered, self.root[0])
+        return self._with_head("mq,mpq->mp", scaled)
+
+    def transposed_transform(self, step: Array) -> Array:
+        by_output = step.reshape(len(step), self.n_outputs, -1)
+        scaled = self.scale * self._with_head("mp,mpq->mq", by_output)
+        return contract("mkp,pq->mkq", scaled, self.root[0])
+
+    def _with_head(self, pattern: str, values: Array) -> Array:
+        n_models, n_outputs, _ = values.shape
         size = self.head.shape[-1] // n_outputs
-        head = scaled[..., :size].reshape(n_models, -1)
-        head = contract("mq,mpq->mp", head, self.head)
-        return jnp.concatenate([head.reshape(n_models, n_outputs, size), scaled[..., size:]], -1)
+        head = contract(pattern, values[..., :size].reshape(n_models, -1), self.head)
+        parts = [head.reshape(n_models, n_outputs, size), values[..., size:]]
+        return namespace(head).concatenate(parts, -1)
 
 
 def _mean_gram(block: Block, options: terms.GramOptions) -> Array:

@@ -108,7 +108,8 @@ def minimise_proximal(
     """`warm.point` lies within the bounds, and its cost and gradient are those of `objective`."""
     xp = namespace(null)
     penalty = penalty._replace(lasso=penalty.lasso / objective.total_weight)
-    ridge = objective.ridge / objective.total_weight * xp.tile(objective.free, objective.n_outputs)
+    is_free = xp.tile(objective.free, objective.n_outputs)
+    ridge = objective.ridge / objective.total_weight * is_free
 
     def full_cost(point: Point) -> Array:
         return point.cost + dot(penalty.lasso, abs(point.theta))
@@ -140,7 +141,8 @@ def minimise_proximal(
         tally = stopping.count_step(run.tally, stepped, 1, cost, gap)
         # Old curvature vouches for a small gap only while its steps do as it predicts.
         is_on_course = (curvature.age == 0) | (stepped & (gap <= run.gap / 4)) | (gap == 0)
-        gap_is_small = (gap <= target) & is_on_course
+        credit = xp.where(stepped, stopping.credit_for_last_step(limits, gap, run.gap), 1)
+        gap_is_small = (gap <= target * credit) & is_on_course
         is_flat = stopping.nearly_flat(limits, cost, gap, null.cost)
         reach = when(
             (running & limits.may_diverge & (gap_is_small | is_flat)).any(),
@@ -158,8 +160,11 @@ def minimise_proximal(
             can_stall=True,
         )
         status = stopping.unless_broken(status, tally, cost + gap)
+        if objective.sample is not None:  # a column that the sample lacks would never move
+            is_lacking = (np.einsum("mpp->mp", curvature.hessian) + ridge <= 0) & is_free
+            status = xp.where(is_lacking.any(-1, keepdims=True), Status.STALLED, status)
         # A new Hessian pays once the steps that it would save cost more than it does.
-        steps_left = xp.log(gap / target) / xp.log(xp.maximum(run.gap / gap, 1))
+        steps_left = xp.log(gap / target / credit) / xp.log(xp.maximum(run.gap / gap, 1))
         is_slow = stepped & ((steps_left * curvature.age > limits.patience) | ~is_on_course)
         return _Run(
             Warm(point, curvature),

@@ -70,6 +70,8 @@ class Rule(ABC):
     """Whether the rule calls `View.cost_function`, which the host cannot drive."""
     ends_with_newton_step: ClassVar[bool] = False
     """Whether to add the Newton step that the stopping rule has computed anyway."""
+    opens_with_discriminant: ClassVar[bool] = False
+    """Whether the first step is `start.opening_step`, which needs the exact metric."""
     max_iter: ClassVar[int] = 1000
 
     def init(self, gradient: Array) -> Any:

@@ -25,6 +25,9 @@ from jaxlogreg.solvers.start import default_start, usable_start
 from jaxlogreg.solvers.status import Status
 from jaxlogreg.solvers.stopping import Limits, default_tolerance
 
+SMOOTH_TOLERANCE = 1e-14
+"""Close enough for finite differences of the optimum, at the cost of about one more step."""
+
 
 class Solution(NamedTuple):
     """What `solve` found. `status` holds a `Status`; `converged` is true only at the optimum."""
@@ -95,8 +98,12 @@ def solve(
         l1_ratio = None
     kind = choice.choose_metric(solver, shape, may_diverge=not is_traced(alpha) and alpha == 0)
     rule = choice.choose_rule(solver, kind, learning_rate, keep_iterates)
+    if tol is None:
+        tol = default_tolerance(dtype, n_rows)
+        if dtype == np.float64 and rule.ends_with_newton_step:
+            tol = min(tol, SMOOTH_TOLERANCE)
     limits = Limits(
-        tol=default_tolerance(dtype, n_rows) if tol is None else tol,
+        tol=tol,
         max_iter=rule.max_iter if max_iter is None else max_iter,
         patience=choice.choose_patience(rule, shape, kind),
         may_diverge=True,

@@ -31,6 +31,8 @@ DIAGONAL_SLACK = 30
 IDLE_AT_ROUNDING = 15
 """After this many iterations without progress, the precision at hand allows no better."""
 IDLE_AT_STALL = 50
+CREDIT_FROM = 1e-10
+"""From this relative gap on, a closing step may be counted on for more than two digits."""
 
 
 class Limits(NamedTuple):
@@ -39,6 +41,7 @@ class Limits(NamedTuple):
     `patience` is what a new metric costs, counted in iterations. `may_diverge` is false where a
     penalty guarantees an optimum. Without `certify`, a small gap is enough to stop.
     `known_conditioning` is that of the columns themselves, if the start might not show it.
+    `strikes` is how many rounds in a row must look separated.
     """
 
     tol: Array
@@ -48,6 +51,7 @@ class Limits(NamedTuple):
     min_conditioning: Array = 0.0
     certify: Array = True
     known_conditioning: Array = 0.0
+    strikes: Array = STRIKES_FOR_SEPARATION
 
 
 class Tally(NamedTuple):
@@ -110,10 +114,11 @@ def target_gap(limits: Limits, tally: Tally, cost: Array) -> Array:
     return cost * xp.maximum(limits.tol, at_rounding * _sure_precision(cost)).astype(cost.dtype)
 
 
-def credit_for_last_step(gap: Array, previous_gap: Array) -> Array:
+def credit_for_last_step(limits: Limits, gap: Array, previous_gap: Array) -> Array:
     """How much of the gap a closing Newton step is sure to remove, as a divisor."""
     xp = namespace(gap)
-    return xp.clip(xp.nan_to_num(previous_gap / gap / 10), 1, 100)
+    most = xp.maximum(100, xp.asarray(CREDIT_FROM / limits.tol, gap.dtype))
+    return xp.fmin(xp.fmax(previous_gap / gap / 10, 1), most)
 
 
 def has_vanished(limits: Limits, cost: Array, null_cost: Array) -> Array:
@@ -154,6 +159,6 @@ def verdict(
     )
     status = xp.where(can_stall & (tally.idle >= IDLE_AT_STALL), Status.STALLED, Status.RUNNING)
     status = xp.where(tally.n_iter >= limits.max_iter, Status.MAX_ITER, status)
-    status = xp.where(strikes >= STRIKES_FOR_SEPARATION, Status.SEPARATED, status)
+    status = xp.where(strikes >= limits.strikes, Status.SEPARATED, status)
     converged = gap_is_small & (certified | xp.logical_not(limits.certify))
     return xp.where(converged, Status.CONVERGED, status), tally

@@ -6,7 +6,7 @@ from scipy import sparse
 from scipy.special import expit
 
 import jaxlogreg as jlr
-from jaxlogreg.engine import layout
+from jaxlogreg.engine.widths import SMALL_ELEMENTS
 from tests.reference import SOLVERS, assert_at_optimum, loss_gradient, simulate
 
 N_ROWS, N_COLUMNS = 100_003, 12
@@ -36,7 +36,7 @@ CASES = {
 
 
 def test_the_data_is_large_enough():
-    assert X.size > layout.SMALL_ELEMENTS
+    assert X.size > SMALL_ELEMENTS
 
 
 @pytest.mark.parametrize("alpha", [0, 1])
@@ -121,3 +121,13 @@ def test_sparse_data_too_wide_for_a_hessian(multiclass):
     cost, gradient = loss_gradient(theta, X.tocsr(), labels)
     gradient[..., 1:] += theta[..., 1:]
     assert (gradient**2).sum() / 2 <= 1e-8 * cost  # the penalty's curvature alone is 1
+
+
+def test_a_lasso_with_a_sampled_hessian_meets_its_conditions():
+    rare = (ROW % 9001 == 5000) * (10.0 * y - 4)
+    X, _ = with_column(rare)
+    model = jlr.fit(X, y, alpha=3, l1_ratio=1)
+    slopes = loss_gradient(model.theta, X, y)[1]
+    assert model.converged
+    assert model.coef.all()
+    np.testing.assert_allclose(slopes, np.append(0, -3 * np.sign(model.coef)), atol=0.05)

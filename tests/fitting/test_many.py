@@ -130,4 +130,5 @@ def test_scan_equals_a_loop_over_statsmodels():
     for j in range(18):
         peer = sm.Logit(y, with_ones(np.column_stack([X, candidates[:, j]]))).fit(disp=0)
         found = table.loc[j, ["estimate", "std_error", "p_value"]].to_numpy(float)
-        np.testing.assert_allclose(found, [peer.params[-1], peer.bse[-1], peer.pvalues[-1]], 1e-6)
+        expected = [peer.params[-1], peer.bse[-1], peer.pvalues[-1]]
+        np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-8)

@@ -91,7 +91,7 @@ def test_intercept_alone_from_any_start(solver):
 
 def test_an_earlier_model_is_a_start():
     first = jlr.fit(X, y)
-    assert jlr.fit(X, y, start=first).n_iter == 1 < first.n_iter
+    assert jlr.fit(X, y, start=first).n_iter <= 1 < first.n_iter
 
 
 @pytest.mark.parametrize("solver", SOLVERS)

@@ -22,6 +22,7 @@ class QuasiNewton(Rule):
     """Newton's step under an earlier Hessian, with a BFGS correction for the last step."""
 
     ends_with_newton_step: ClassVar[bool] = True
+    opens_with_discriminant: ClassVar[bool] = True
 
     def direction(self, view: View, memory: Any) -> tuple[Array, Any]:
         gradient, step, change = view.gradient, view.step, view.change
