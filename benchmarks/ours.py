@@ -5,8 +5,11 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
+import jax
+
 import jaxlogreg as jlr
 from benchmarks.problem import FLIGHT_FORMULA, Answer, Problem, Run, stack_theta
+from jaxlogreg.solvers.choice import SOLVERS
 
 
 def read(model: Any, **more: Any) -> Answer:
@@ -73,6 +76,31 @@ def fit_cv(p: Problem) -> Run:
     return Run(call, lambda model: read(model, alpha=float(model.alpha)))
 
 
+def fit_frame(p: Problem) -> Run:
+    import pandas as pd
+
+    frame = pd.DataFrame(p.X).add_prefix("x")
+    return Run(partial(jlr.fit, frame, pd.Series(p.y), alpha=p.alpha), read)
+
+
+def fit_estimator(p: Problem) -> Run:
+    from jaxlogreg.sklearn import LogisticRegression
+
+    call = partial(LogisticRegression(C=1 / p.alpha).fit, p.X, p.y)
+    return Run(call, lambda fitted: Answer(stack_theta(fitted.intercept_, fitted.coef_)))
+
+
+def solve(p: Problem) -> Run:
+    """Under `jit`, in float64, on arrays that JAX already holds."""
+    jax.config.update("jax_enable_x64", True)
+    compiled, (X, y) = jax.jit(partial(jlr.solve, alpha=p.alpha)), jax.device_put((p.X, p.y))
+    return Run(lambda: jax.block_until_ready(compiled(X, y)), read)
+
+
+def lasso(p: Problem) -> Run:
+    return Run(partial(jlr.fit, p.X, p.y, alpha=p.alphas[0], l1_ratio=1), read)
+
+
 # Each imports the libraries that its call loads lazily, to keep that out of the first call's time.
 JOBS: dict[str, Callable[[Problem], Run]] = {
     "binary": fit,
@@ -88,4 +116,13 @@ JOBS: dict[str, Callable[[Problem], Run]] = {
     "table": table,
     "formula": formula,
     "cv": fit_cv,
+}
+
+CALLS: dict[str, Callable[[Problem], Run]] = {
+    **JOBS,
+    **{solver: partial(fit, solver=solver) for solver in SOLVERS},
+    "frame": fit_frame,
+    "estimator": fit_estimator,
+    "solve": solve,
+    "lasso": lasso,
 }

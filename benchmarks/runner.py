@@ -61,7 +61,7 @@ class Runner:
         except NoPublicData as reason:
             return row | {"skipped": str(reason)}
         if self.only != "peers":
-            findings, ending = self.launch("ours", folder)
+            findings, ending = self.launch("ours", folder, call=workload.call)
             row["ours"] = findings[0] if findings else {"fault": ending}
         if self.only != "ours":
             row["peers"], row["fastest"] = self.race(name, folder)
@@ -69,7 +69,7 @@ class Runner:
 
     def folder(self, name: str, make: Callable[[float], Any]) -> Path:
         version = hashlib.sha256(recipe(make).encode()).hexdigest()[:8]
-        return self.cache.resolve() / f"{name}@{self.scale:g}-{version}"
+        return self.cache.resolve() / f"{name.replace('/', '-')}@{self.scale:g}-{version}"
 
     def prepare(self, name: str, make: Callable[[float], Any] | None = None) -> Path:
         """The cache folder of a workload, or of what `make` gives, with the data in it."""

@@ -48,10 +48,10 @@ def warm_time(call: Callable[[], Any], least: int = 3, seconds: float = 1.0) -> 
     return statistics.median(times)
 
 
-def time_ours(problem: Problem, check: Check) -> Finding:
-    from benchmarks.ours import JOBS
+def time_ours(problem: Problem, check: Check, call: str) -> Finding:
+    from benchmarks.ours import CALLS
 
-    run = gpu.ours(problem) if problem.on_card else JOBS[problem.job](problem)
+    run = gpu.ours(problem) if problem.on_card else CALLS[call or problem.job](problem)
     first, _ = timed(run.call)
     seconds = warm_time(run.call, least=3 if first > 3 else 5)
     # Checked last, so that the check's BLAS threads are not still spinning during the timing.
@@ -124,7 +124,7 @@ def work(request: dict[str, Any]) -> Iterator[Finding]:
         return verdict
 
     if request["contender"] == "ours":
-        yield time_ours(problem, check)
+        yield time_ours(problem, check, request["call"])
         return
     peer = PEERS[request["contender"]]
     try:

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
-from benchmarks import data, gpu
+from benchmarks import data, gpu, sweep_data
 from benchmarks.problem import Problem
 
 
@@ -14,6 +15,7 @@ class Workload:
     target: float | None  # the fastest peer's time over ours
     peers: str  # keys of `peers.PEERS`, the expected fastest first
     stride: int = 1  # peers that loop fit one model in this many, and their time is scaled up
+    call: str = ""  # a key of `ours.CALLS`, where it is not the job's usual call
     needs_card: bool = False
     most_seconds: float | None = None  # a target for our own time, where there is no peer
 
@@ -57,6 +59,34 @@ WORKLOADS = {
     "gpu-many": Workload(gpu.many, None, "", needs_card=True, most_seconds=1),
     "gpu-ovr": Workload(gpu.one_vs_all, 3, "torch", needs_card=True),
 }
+
+
+def _shape(n: int, d: int, peers: str, **options: Any) -> Workload:
+    return Workload(partial(data.dense, n, d, 0.5), 2, peers, **options)
+
+
+_NARROW, _WIDE = "newton-cholesky lbfgs", "lbfgs newton-cg liblinear"
+_INTERFACES = ["frame", "estimator", "solve", "newton", "newton-cg", "lbfgs", "bfgs", "cg", "gd"]
+SWEEP = {
+    "100x2": _shape(100, 2, "liblinear lbfgs"),
+    "2000x15": _shape(2000, 15, "liblinear " + _NARROW),
+    "100000x2": _shape(100_000, 2, _NARROW),
+    "10000000x5": _shape(10_000_000, 5, "onedal " + _NARROW),
+    "3000x200": _shape(3000, 200, "onedal " + _NARROW),
+    "5000x2000": _shape(5000, 2000, _WIDE),
+    "200x20000": _shape(200, 20_000, _WIDE),
+    "heavy-tails": Workload(sweep_data.heavy_tails, 2, "newton-cholesky glum"),
+    "1-in-10000": Workload(sweep_data.very_rare_events, 2, "onedal " + _NARROW),
+    "nearly-separable": Workload(sweep_data.nearly_separable, 2, _NARROW),
+    "covertype": Workload(sweep_data.covertype, 2, "newton-cholesky"),
+    "mammography": Workload(sweep_data.mammography, 2, "liblinear " + _NARROW),
+    "mushrooms": Workload(partial(data.libsvm, "mushrooms", "binary"), 2, "liblinear newton-cg"),
+    "bibtex": Workload(sweep_data.bibtex, 2, "liblinear newton-cg"),
+    "lasso": Workload(sweep_data.one_lasso, 2, "newton-cd adelie", call="lasso"),
+    "narrow-path": Workload(sweep_data.narrow_path, 2, "adelie glmnet"),
+    "table": Workload(partial(data.dense, 3000, 10, 0.5, job="table"), 2, "statsmodels"),
+} | {call: _shape(60_000, 25, _NARROW, call=call) for call in _INTERFACES}
+WORKLOADS |= {f"sweep/{name}": workload for name, workload in SWEEP.items()}
 
 # Variants show that the speed does not rest on convenient data. They keep their target.
 WORKLOADS |= {
