@@ -88,7 +88,7 @@ def _capacity_and_block(problem: Problem, width: int) -> tuple[int, int]:
     if n_rows <= FEW_ROWS:
         if n_rows <= 96 and width >= 48:  # empty rows would take most of the time
             return 96, 96
-        return FEW_ROWS, 256
+        return FEW_ROWS if width < 1024 else -(-n_rows // 256) * 256, 256
     block = min(block_rows(width + 2 * (n_vectors - 1)), FEW_ROWS)
     if problem.n_models > MOST_MODELS:  # spare capacity would cost every model's labels a page
         return memory.rounded_up(n_rows, 1), block

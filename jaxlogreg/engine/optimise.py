@@ -160,7 +160,7 @@ class _Attempt(NamedTuple):
     def applied(self, method: Method, limits: Limits, shape: choice.Shape) -> tuple[Method, Limits]:
         if self.in_float32:
             method = replace(method, starts_roughly=self.starts_roughly)
-            method, limits = _in_float32(method, limits, shape)
+            method, limits = in_float32(method, limits, shape)
         if self.rows == "mixed" and method.rule.searches:
             limits = _with_sampled_curvature(limits)
         return method, limits
@@ -185,7 +185,8 @@ def _attempts(problem: Problem, method: Method, driver: Driver) -> list[_Attempt
     return [*rough, *[_Attempt(rows)] * driver.has_sample, _Attempt()]
 
 
-def _in_float32(method: Method, limits: Limits, shape: choice.Shape) -> tuple[Method, Limits]:
+def in_float32(method: Method, limits: Limits, shape: choice.Shape) -> tuple[Method, Limits]:
+    """With a Hessian in float32, which ends a fit as ILL_CONDITIONED if it cannot be trusted."""
     size = shape.n_parameters if method.metric_kind == "exact" else shape.n_columns + 1
     trusted = np.maximum(limits.min_conditioning, 4 * rounding_level(np.float32, size))
     return replace(method, gram_dtype=np.float32), limits._replace(min_conditioning=trusted)
@@ -211,7 +212,7 @@ def _fit_sample(
         certify=False,
     )
     method = replace(method, rule=rule, keep_iterates=False)
-    outcome = driver.run(start, *_in_float32(method, rough, shape), "sample")
+    outcome = driver.run(start, *in_float32(method, rough, shape), "sample")
     if (outcome.status == Status.ILL_CONDITIONED).any():
         outcome = driver.run(outcome.theta, method, rough, "sample")
     return np.where(outcome.status == Status.CONVERGED, outcome.theta, np.nan)

@@ -36,7 +36,12 @@ class Sample:
         """None where a useful sample would be too much of the data to save time."""
         wanted = max(ROWS_PER_COLUMN * problem.n_columns, FEWEST_ROWS)
         stride = min(round(problem.n_rows / wanted), LARGEST_STRIDE)
-        if stride < 3 or problem.is_sparse or policy.current().is_accelerator:
+        if (
+            stride < 3
+            or not problem.n_columns
+            or problem.is_sparse
+            or policy.current().is_accelerator
+        ):
             return None
         is_special = _special_rows(problem, center[0], problem.n_rows // stride)
         return cls(problem, pieces, stride, np.flatnonzero(is_special))

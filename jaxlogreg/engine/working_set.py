@@ -14,6 +14,7 @@ from jaxlogreg.engine.detached import DetachedProblem
 from jaxlogreg.engine.drivers import CompiledDriver, Driver, HostDriver
 from jaxlogreg.engine.optimise import (
     BATCH_HISTORY_SLOTS,
+    in_float32,
     is_compiled,
     optimise,
     tolerance,
@@ -103,12 +104,10 @@ def _solve_run(
             return CompiledDriver(problem)
         return HostDriver.over_threads(problem, sampled=sampled)
 
-    # A rough Hessian could hide a flat direction, along which only an L1 penalty bounds the gain.
-    is_bounded = problem.l1_ratio and not problem.may_diverge.any()
-    is_plain = not problem.is_sparse and not isinstance(problem, DetachedProblem)
-    if is_bounded and is_plain and problem.n_rows > FEW_ROWS:
+    is_dense = not problem.is_sparse and not isinstance(problem, DetachedProblem)
+    if is_dense and problem.n_rows > FEW_ROWS and not problem.may_diverge.any():
         few = limits._replace(max_iter=min(limits.max_iter, ROUGH_ITERATIONS))
-        outcome = driver(sampled=True).follow(*run, replace(method, gram_dtype=np.float32), few)
+        outcome = driver(sampled=True).follow(*run, *in_float32(method, few, problem.shape))
         if (outcome.status[:n_steps] == Status.CONVERGED).all():
             return outcome
     return driver(sampled=False).follow(*run, method, limits)

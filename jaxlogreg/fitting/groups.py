@@ -106,7 +106,7 @@ def _moved(values: Any, places: np.ndarray) -> Any:
     if is_sparse(values):
         return values[places.argsort()]
     moved = np.empty_like(values)
-    if values.flags.c_contiguous:
+    if values.ndim == 1 or values.flags.c_contiguous:
         moved[places] = values
     else:
         columns = list(zip(moved.T, values.T, strict=True))

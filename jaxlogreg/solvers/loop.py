@@ -264,20 +264,14 @@ def _iterate(
     if rule.searches:
         ended |= tally.idle >= stopping.IDLE_AT_STALL
     active = old.active & ~(stepped & ended) & (tally.n_iter < limits.max_iter) & xp.isfinite(gap)
-    patience = limits.patience
-    if method.metric_kind != "exact":
-        # Near the optimum, a new approximate metric would be no better than this one.
-        patience *= xp.where(first_gap < 1e-3 * point.cost, 16, 1)
-    # The round ends if, at its recent rate, some model would need more steps than a metric costs.
     rate = xp.where(n_steps > 1, (2 * old.rate + xp.log(old_gap / gap)) / 3, xp.log(old_gap / gap))
-    is_slow = active & stepped & (xp.log(gap / target) >= patience * rate)
-    is_slow &= n_steps > patience / 2
+    distance, steps_left = first_gap / point.cost, xp.log(gap / target) / xp.maximum(rate, 0)
+    is_slow = _wants_new_metric(method, limits.patience, n_steps, steps_left, distance)
     opens_with_discriminant = rule.opens_with_discriminant and objective.n_outputs == 1
     if opens_with_discriminant:
         # That step lands close to the optimum, where a Hessian is worth more than the first.
-        is_far_off = first_gap * FAR_AWAY > old.point.cost * patience
-        is_slow |= active & stepped & (tally.n_iter == 1) & is_far_off
-    active &= ~is_slow.any()
+        is_slow |= (tally.n_iter == 1) & (distance * FAR_AWAY > limits.patience)
+    active &= ~(active & stepped & is_slow).any()
 
     change = xp.where(stepped, gradient - old.gradient, 0)
     budget = limits.max_iter - tally.n_iter
@@ -302,3 +296,16 @@ def _iterate(
         target,
         is_exact,
     )
+
+
+def _wants_new_metric(
+    method: Method, patience: Array, n_steps: Array, steps_left: Array, distance: Array
+) -> Array:
+    """Whether, at their recent rate, the steps that are left would cost more than a metric does.
+
+    `distance` is the relative gap at which this metric was measured.
+    """
+    if method.metric_kind != "exact":
+        # Near the optimum, a new approximate metric would be no better than this one.
+        patience *= namespace(distance).where(distance < 1e-3, 16, 1)
+    return (steps_left >= patience) & (n_steps > patience / 2)

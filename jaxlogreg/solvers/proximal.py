@@ -15,7 +15,7 @@ from jaxlogreg.objective import terms
 from jaxlogreg.objective.objective import NullModel, Objective, Point
 from jaxlogreg.solvers import history, stopping
 from jaxlogreg.solvers.loop import Method, Outcome
-from jaxlogreg.solvers.metric import join_blocks
+from jaxlogreg.solvers.metric import factor_blocks, join_blocks
 from jaxlogreg.solvers.quadratic import Nonsmooth, solve_quadratic
 from jaxlogreg.solvers.status import Status
 from jaxlogreg.solvers.stopping import Limits, Tally, first_status
@@ -25,10 +25,14 @@ MAX_HALVINGS = 40
 
 
 class Curvature(NamedTuple):
-    """The Hessian (M, P, P) for columns centred at `center` (M, K, 1 + d), and its age in steps."""
+    """The Hessian (M, P, P) for columns centred at `center` (M, K, 1 + d), and its age in steps.
+
+    `conditioning` is as in `Metric`, but is measured only where the Hessian is rough.
+    """
 
     hessian: Array
     center: Array
+    conditioning: Array
     age: Array
 
 
@@ -54,10 +58,13 @@ def cold_start(objective: Objective, theta: Array) -> Warm:
     theta = xp.asarray(theta)
     point = Point(theta, xp.full_like(theta[:, :1], np.inf), xp.zeros_like(theta))
     hessian = xp.zeros((*theta.shape, theta.shape[1]), theta.dtype)
-    return Warm(point, Curvature(hessian, objective.by_output(0 * theta), xp.int32(-1)))
+    return Warm(
+        point,
+        Curvature(hessian, objective.by_output(0 * theta), xp.ones_like(point.cost), xp.int32(-1)),
+    )
 
 
-def _centered_hessian(blocks: Array, bare: Objective) -> tuple[Array, Array]:
+def _centered_hessian(blocks: Array, bare: Objective, dtype: Any) -> tuple[Array, Array, Array]:
     """Centring at each output's weighted mean uncouples its intercept from its coefficients."""
     hessian = join_blocks(blocks, bare.n_outputs)
     first_rows = jnp.einsum("mkkp->mkp", hessian[:, :, 0])
@@ -68,10 +75,13 @@ def _centered_hessian(blocks: Array, bare: Objective) -> tuple[Array, Array]:
     free = jnp.tile(bare.free, bare.n_outputs)
     hessian = hessian.reshape(len(blocks), free.shape[1], -1) * free[:, None] * free[:, :, None]
     center = shift + jnp.pad(bare.center, ((0, 0), (1, 0)))[:, None]
-    return hessian / bare.total_weight[:, :, None], center
+    conditioning = jnp.ones_like(blocks[:, :1, 0, 0])
+    if dtype != blocks.dtype:
+        conditioning = jnp.nan_to_num(factor_blocks(blocks, bare, dtype)[2])
+    return hessian / bare.total_weight[:, :, None], center, conditioning
 
 
-_finish_curvature = kernel(_centered_hessian)
+_finish_curvature = kernel(_centered_hessian, (2,))
 
 
 def _curvature_at(objective: Objective, theta: Array, dtype: Any) -> Curvature:
@@ -79,9 +89,9 @@ def _curvature_at(objective: Objective, theta: Array, dtype: Any) -> Curvature:
     blocks = objective.curvature_rows.sum(
         terms.hessian_blocks, objective.likelihood, objective.by_output(theta), options
     )
-    hessian, center = _finish_curvature(blocks, objective.without_rows())
+    hessian, center, conditioning = _finish_curvature(blocks, objective.without_rows(), dtype)
     xp = namespace(hessian)
-    return Curvature(hessian, xp.asarray(center), xp.int32(0))
+    return Curvature(hessian, xp.asarray(center), xp.asarray(conditioning), xp.int32(0))
 
 
 def centered_gradient(objective: Objective, gradient: Array, center: Array) -> Array:
@@ -108,8 +118,7 @@ def minimise_proximal(
     """`warm.point` lies within the bounds, and its cost and gradient are those of `objective`."""
     xp = namespace(null)
     penalty = penalty._replace(lasso=penalty.lasso / objective.total_weight)
-    is_free = xp.tile(objective.free, objective.n_outputs)
-    ridge = objective.ridge / objective.total_weight * is_free
+    ridge = objective.ridge / objective.total_weight * xp.tile(objective.free, objective.n_outputs)
 
     def full_cost(point: Point) -> Array:
         return point.cost + dot(penalty.lasso, abs(point.theta))
@@ -127,13 +136,14 @@ def minimise_proximal(
             curvature._replace(age=curvature.age + stepped.any()),
         )
         target = stopping.target_gap(limits, run.tally, cost)
+        is_usable = curvature.conditioning >= limits.min_conditioning
         moved, gap = solve_quadratic(
             curvature.hessian,
             ridge,
             centered_gradient(objective, point.gradient, curvature.center),
             point.theta,
             penalty,
-            xp.where(running, target, np.inf),
+            xp.where(running & is_usable, target, np.inf),
         )
         gap = xp.asarray(gap)
         proposal = uncentered(objective, point.theta, xp.asarray(moved), curvature.center)
@@ -160,9 +170,7 @@ def minimise_proximal(
             can_stall=True,
         )
         status = stopping.unless_broken(status, tally, cost + gap)
-        if objective.sample is not None:  # a column that the sample lacks would never move
-            is_lacking = (np.einsum("mpp->mp", curvature.hessian) + ridge <= 0) & is_free
-            status = xp.where(is_lacking.any(-1, keepdims=True), Status.STALLED, status)
+        status = xp.where(is_usable, status, Status.ILL_CONDITIONED)
         # A new Hessian pays once the steps that it would save cost more than it does.
         steps_left = xp.log(gap / target / credit) / xp.log(xp.maximum(run.gap / gap, 1))
         is_slow = stepped & ((steps_left * curvature.age > limits.patience) | ~is_on_course)

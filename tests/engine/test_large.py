@@ -131,3 +131,8 @@ def test_a_lasso_with_a_sampled_hessian_meets_its_conditions():
     assert model.converged
     assert model.coef.all()
     np.testing.assert_allclose(slopes, np.append(0, -3 * np.sign(model.coef)), atol=0.05)
+
+
+def test_an_intercept_alone_with_rare_events():
+    events = np.arange(1_200_000) % 10_000 == 0
+    assert jlr.fit(np.empty((len(events), 0)), events).intercept == pytest.approx(-np.log(9999))

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.special import expit
 
 import jaxlogreg as jlr
-from tests.reference import SOLVERS, assert_at_optimum, derivatives
+from tests.reference import SOLVERS, assert_at_optimum, derivatives, optimum
 
 N_COLUMNS = 3
 STORAGE = {
@@ -120,3 +120,17 @@ def test_far_more_columns_than_rows(options):
     free = slice(0 if options.get("fit_intercept", True) else 1, None)
     assert model.converged
     assert gradient[free] @ np.linalg.solve(hessian[free, free], gradient[free]) <= 1e-8 * cost
+
+
+@pytest.mark.parametrize("case", ["timestamps", "huge", "tiny"])
+def test_a_lasso_sees_what_float32_would_lose(case):
+    rng = np.random.default_rng(0)
+    plain = rng.normal(size=(2000, 3))
+    y = rng.random(2000) < expit(plain[:, 1] + plain[:, 2])
+    X = plain * [1, {"timestamps": 30, "huge": 1e25, "tiny": 1e-25}[case], 1]
+    if case == "timestamps":
+        X[:, 0] = 1.7e9 + 3e7 * X[:, 0]
+        X[:, 1] += X[:, 0]
+    model = jlr.fit(X, y, alpha=1e-6, l1_ratio=1, standardize=case == "tiny")
+    assert model.converged
+    assert model.cost == pytest.approx(derivatives(optimum(plain, y), plain, y)[0] / 2000, rel=1e-6)

@@ -132,3 +132,14 @@ def test_scan_equals_a_loop_over_statsmodels():
         found = table.loc[j, ["estimate", "std_error", "p_value"]].to_numpy(float)
         expected = [peer.params[-1], peer.bse[-1], peer.pvalues[-1]]
         np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-8)
+
+
+def test_groups_in_a_strided_view_of_a_frame():
+    X, y = simulate(400)
+    frame = pd.DataFrame(X, columns=list("abc")).assign(y=y, w=1.0 + y, g=np.arange(400) % 3)[::2]
+    models = jlr.fit_groups(frame, target="y", by="g", weights="w")
+    own = frame[frame["g"] == 1]
+    expected = optimum(
+        own[list("abc")].to_numpy(), own["y"].to_numpy(), weights=own["w"].to_numpy()
+    )
+    np.testing.assert_allclose(models.theta[1], expected, atol=1e-6)
