@@ -16,7 +16,8 @@ any_frame = pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.tab
 
 @any_frame
 @pytest.mark.parametrize("seed", range(3))
-def test_equals_get_dummies(frame, seed):
+def test_equals_get_dummies(frame, seed, monkeypatch):
+    monkeypatch.setattr("jaxlogreg.tabular.encoder.TINY_ELEMENTS", 0)
     rng = np.random.default_rng(seed)
     data = {
         "x": rng.integers(-2, 3, 60).tolist(),
@@ -26,7 +27,7 @@ def test_equals_get_dummies(frame, seed):
     }
     assert is_frame(frame(data))
     encoder, X = encode_frame(frame(data))
-    assert_array_equal(X, pd.get_dummies(pd.DataFrame(data), drop_first=True))
+    assert_array_equal(X.toarray(), pd.get_dummies(pd.DataFrame(data), drop_first=True))
     assert encoder.feature_names == ("x", "flag", "g[T.a]", "g[T.b]", "g[T.é]", "h[T.yes]")
     assert (encoder.transform(frame(dict(reversed(data.items()))))[0] != X).nnz == 0
     names = encode_frame(frame(data), intercept=False)[0].feature_names
