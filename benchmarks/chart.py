@@ -9,7 +9,7 @@ import matplotlib as mpl
 from matplotlib.figure import Figure
 
 FASTER, SLOWER = "#0072b2", "#d55e00"
-TICKS = [0.25, 0.5, 1, 2, 4, 8, 16, 32]
+TICKS = [0.25, 1, 4, 16]
 
 
 def draw(rows: list[dict[str, Any]]) -> Figure:
