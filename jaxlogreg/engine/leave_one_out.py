@@ -68,8 +68,8 @@ class LeaveOneOut:
                 hessian[m, :, k] = hessian[k, :, m]
         flat = hessian.reshape(n_outputs * width, -1)
         flat[np.diag_indices_from(flat)] += alpha * np.tile(self.ridge, n_outputs)
-        scale = np.where(flat.diagonal() > 0, flat.diagonal(), np.inf) ** -0.5
-        scale = np.outer(scale, scale)
+        by_column = np.where(flat.diagonal() > 0, flat.diagonal(), np.inf) ** -0.5
+        scale = np.outer(by_column, by_column)
         # Softmax intercepts, and unpenalised dependent columns, make it singular.
         return (np.linalg.pinv(flat * scale, 1e-13, hermitian=True) * scale).reshape(hessian.shape)
 

@@ -70,7 +70,8 @@ def _parts(X: Any, n_blocks: int) -> list[_Part]:
     edges = [X.shape[0] * index // n_blocks for index in range(n_blocks + 1)]
     segmenting = Segmenting.of(X)
     row_capacity = memory.rounded_up(-(-X.shape[0] // n_blocks), steps_per_doubling=4)
-    capacity = _capacity(np.add.reduceat(segmenting.counts(X), edges[:-1], dtype=np.int64).max())
+    n_segments = np.add.reduceat(segmenting.counts(X), edges[:-1], dtype=np.int64)
+    capacity = _capacity(int(n_segments.max()))
 
     def part(rows: tuple[int, int]) -> _Part:
         return _part(X, rows[0], rows[1], *segmenting, row_capacity, capacity)

@@ -72,7 +72,7 @@ class FoldPaths:
         for first in range(0, len(batched), step):
             indices = batched[first : first + step]
             result = solve_batch(self._batch(indices), self.settings)
-            for place, index in enumerate(indices):
+            for place, index in enumerate(indices.tolist()):
                 yield index, result[place * per_fold : (place + 1) * per_fold]
         # A large path uses every core itself.
         step = 4 * n_cores() if is_compiled(self.problem) else 1

@@ -48,7 +48,7 @@ def encode_member_labels(
     is_whole = np.isfinite(low + high) & (np.floor(low) == low) & (np.floor(high) == high)
     if (is_whole & ~has_two).sum() > len(sizes) / 2:
         classes = np.unique(values[np.isfinite(values) & (values == np.floor(values))])
-        if len(classes) > most_classes(sizes.max()):
+        if len(classes) > most_classes(int(sizes.max())):
             raise ValueError(f"Y has {len(classes):,} different values, so it looks continuous")
         if event is not None:
             raise ValueError(f"event applies to two classes, but Y has {len(classes)}")

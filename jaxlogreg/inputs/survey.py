@@ -1,6 +1,7 @@
 """The first pass over a stream: its classes, its levels, its totals and a sample of its rows."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -96,5 +97,5 @@ class Survey:
 def _sums_by_label(chunk: Chunk, n_labels: int) -> np.ndarray:
     """For each label, the weight and the weighted offsets."""
     weights = np.ones(len(chunk)) if chunk.weights is None else chunk.weights
-    offsets = [] if chunk.offset is None else np.atleast_2d(chunk.offset.T) * weights
+    offsets: Any = [] if chunk.offset is None else np.atleast_2d(chunk.offset.T) * weights
     return np.column_stack([np.bincount(chunk.y, own, n_labels) for own in (weights, *offsets)])
