@@ -6,7 +6,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import jaxlogreg as jlr
-from tests.reference import SOLVERS, optimum, simulate
+from tests.reference import SOLVERS, derivatives, optimum, simulate
 
 X, y = simulate()
 UNSCALED = X * [1e-3, 1, 50] + [0, 200, 0]
@@ -28,8 +28,10 @@ def test_every_solver_reaches_the_optimum_in_the_callers_dtype(solver, is_double
         separated = jlr.solve(UNSCALED, (X[:, 0] + X[:, 2] > 0) * 1, solver=solver)
     assert solution.converged
     assert solution.theta.dtype == (np.float64 if is_double else np.float32)
-    expected = optimum(UNSCALED, y)
-    np.testing.assert_allclose(solution.theta, expected, rtol=2e-4 if is_double else 1e-2)
+    # What the stopping rule promises where rounding ends a fit, with a factor for its estimate.
+    least = derivatives(optimum(UNSCALED, y), UNSCALED, y)[0]
+    cost = derivatives(np.asarray(solution.theta, float), UNSCALED, y)[0]
+    assert cost - least <= 10 * (1e-10 if is_double else 1e-6) * least
     assert not separated.converged
     assert separated.status == jlr.Status.SEPARATED or not isinstance(solver, str)
 
