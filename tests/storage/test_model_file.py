@@ -21,7 +21,7 @@ def path(tmp_path):
 def test_committed_files_open_with_their_stored_answers(kind):
     found = answers(load(FOLDER / f"{kind}.v1.jlr"), kind)
     stored = json.loads((FOLDER / f"{kind}.v1.json").read_text())
-    for name in ("status", "labels"):
+    for name in ("status", "labels", "summary"):
         assert found.pop(name) == stored[name]
     for name, values in found.items():
         np.testing.assert_allclose(values, stored[name], rtol=1e-12)
