@@ -9,7 +9,7 @@ import jax
 
 import jaxlogreg as jlr
 from benchmarks.problem import FLIGHT_FORMULA, Answer, Problem, Run, stack_theta
-from jaxlogreg.solvers.choice import SOLVERS
+from jaxlogreg.solvers.rules import SOLVERS
 
 
 def read(model: Any, **more: Any) -> Answer:

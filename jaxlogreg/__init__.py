@@ -2,8 +2,8 @@
 
 from jaxlogreg import analytic
 from jaxlogreg.analytic import check_gradient
-from jaxlogreg.comparison import lr_test
 from jaxlogreg.exceptions import ConvergenceWarning, SeparationWarning
+from jaxlogreg.families.logit import sigmoid
 from jaxlogreg.fitting.bootstrap import Bootstrap, bootstrap
 from jaxlogreg.fitting.cross_validation import fit_cv
 from jaxlogreg.fitting.groups import fit_groups
@@ -11,11 +11,9 @@ from jaxlogreg.fitting.many import fit_many
 from jaxlogreg.fitting.path import fit_path
 from jaxlogreg.fitting.scan import scan
 from jaxlogreg.fitting.single import fit, fit_formula
+from jaxlogreg.fitting.solve import Solution, solve
 from jaxlogreg.fitting.stream import fit_stream
 from jaxlogreg.inputs.hosts import shard_rows
-from jaxlogreg.loading import load
-from jaxlogreg.model import Model
-from jaxlogreg.models import Models
 from jaxlogreg.objective.cost import (
     cost,
     decide,
@@ -25,9 +23,11 @@ from jaxlogreg.objective.cost import (
     log_likelihood,
     probability,
 )
-from jaxlogreg.objective.losses import sigmoid
+from jaxlogreg.results.comparison import lr_test
+from jaxlogreg.results.loading import load
+from jaxlogreg.results.model import Model
+from jaxlogreg.results.models import Models
 from jaxlogreg.solvers.history import History
-from jaxlogreg.solvers.solve import Solution, solve
 from jaxlogreg.solvers.status import Status
 
 __all__ = [

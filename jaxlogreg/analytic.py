@@ -11,8 +11,8 @@ import jax
 import jax.numpy as jnp
 
 from jaxlogreg.backend import EXACT, Array
+from jaxlogreg.families.logit import sigmoid
 from jaxlogreg.objective.cost import float_dtype, linear_predictor
-from jaxlogreg.objective.losses import sigmoid
 
 
 def _with_ones(X: Array) -> Array:

@@ -1,23 +1,21 @@
 """What lets one piece of code run inside a compiled program or be driven from the host.
 
-Solver code is written against `namespace(x)` and the two control-flow functions here. On traced
-values it becomes part of a program. On NumPy values it runs at once, and only the `kernel`s that
-it calls are compiled.
-
-Every array with two or more axes has the model axis first, of length 1 where models share it.
+Arrays have the model axis first, of length 1 where models share them, and `namespace` gives their
+functions. A number that each model has is a column (M, 1), and `Each` gives its functions and the
+loops that depend on it.
 """
 
 import dataclasses
 import functools
+import math
+import operator
 from collections.abc import Callable
-from contextvars import ContextVar
 from types import ModuleType
 from typing import Any, TypeAlias, TypeVar, dataclass_transform
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.experimental.xla_metadata import set_xla_metadata
 
 Array: TypeAlias = Any
 """A NumPy array on the host, or a JAX array."""
@@ -39,141 +37,144 @@ def pytree(cls: type[T]) -> type[T]:
     return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True)(cls))
 
 
-@functools.cache
-def _is_tracer(kind: type) -> bool:
-    return issubclass(kind, jax.core.Tracer)
+def is_traced(value: Any) -> bool:
+    return isinstance(value, jax.core.Tracer)
 
 
-def is_traced(tree: Any) -> bool:
-    return any(map(_is_tracer, map(type, jax.tree_util.tree_leaves(tree))))
+def namespace(array: Array) -> ModuleType:
+    """NumPy on the host, `jax.numpy` inside a program."""
+    return np if isinstance(array, np.ndarray) else jnp
 
 
-def namespace(tree: Any) -> ModuleType:
-    """`jax.numpy` inside a program, NumPy on the host."""
-    return jnp if is_traced(tree) else np
-
-
-def while_loop(going: Callable[[T], Array], body: Callable[[T], T], state: T) -> T:
-    if is_traced(state):
-        return jax.lax.while_loop(going, body, state)
-    while going(state):
-        state = body(state)
-    return state
-
-
-def either(condition: Array, if_true: Callable[[], T], if_false: Callable[[], T]) -> T:
-    if is_traced(condition):
-        return jax.lax.cond(condition, if_true, if_false)
-    return if_true() if condition else if_false()
-
-
-def when(needed: Array, compute: Callable[[], T], otherwise: T) -> T:
-    return either(needed, compute, lambda: otherwise)
-
-
-def contract(pattern: str, left: Array, right: Array) -> Array:
-    """`einsum` at the full precision of the operands' dtype."""
-    if not is_traced((left, right)):
-        return np.einsum(pattern, left, right)
-    usual = functools.partial(jnp.einsum, pattern)
+def matmul(left: Array, right: Array) -> Array:
+    """At the full precision of the operands' dtype."""
+    if isinstance(left, np.ndarray) and isinstance(right, np.ndarray):
+        return left @ right
     # Asking for precision takes XLA off its fastest path on a CPU, where it changes nothing.
     if left.dtype == np.float64:
-        return usual(left, right)
-    exact = functools.partial(usual, precision=EXACT)
+        return jnp.matmul(left, right)
+    exact = functools.partial(jnp.matmul, precision=EXACT)
     if min(left.ndim, right.ndim) > 1:
         return exact(left, right)
-    return jax.lax.platform_dependent(left, right, cpu=usual, default=exact)
-
-
-IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
-
-
-def take(table: Array, index: Array) -> Array:
-    """The rows of `table` at an `index` that needs no checking."""
-    return table.at[index].get(**IN_BOUNDS)
-
-
-def pair_numbers(size: int) -> np.ndarray:
-    """For each entry of a symmetric matrix, its place among `np.triu_indices`."""
-    upper, numbers = np.triu_indices(size), np.zeros((size, size), np.int32)
-    numbers[upper] = numbers[upper[::-1]] = np.arange(len(upper[0]))
-    return numbers
+    return jax.lax.platform_dependent(left, right, cpu=jnp.matmul, default=exact)
 
 
 def dot(left: Array, right: Array) -> Array:
-    """One inner product per model, as a column."""
+    """Inner products along the last axis, which stays."""
+    if isinstance(left, np.ndarray) and isinstance(right, np.ndarray):
+        return np.vecdot(left, right)[..., None]
     return (left * right).sum(-1, keepdims=True)
 
 
-def select(chosen: Array, new: T, old: T) -> T:
-    """`new` for the chosen models and `old` for the rest, leaf by leaf."""
-    xp = namespace(chosen)
-    return jax.tree.map(lambda a, b: xp.where(chosen, a, b), new, old)
+@functools.lru_cache(64)
+def pairs(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows and columns of a symmetric matrix's upper half, and each entry's place in it."""
+    rows, columns = np.triu_indices(size)
+    places = np.zeros((size, size), np.int32)
+    places[rows, columns] = places[columns, rows] = np.arange(len(rows))
+    return rows, columns, places
 
 
-def one_model(tree: T, index: Array) -> T:
-    """The part of `tree` that belongs to one model, as a batch of one."""
-    return jax.tree.map(lambda a: a[index][None] if a.ndim > 1 and len(a) > 1 else a, tree)
+class Each:
+    """Columns as NumPy arrays. Functions that are not defined here are NumPy's."""
+
+    is_traced = False
+    module: ModuleType = np
+    dot = staticmethod(dot)
+
+    def __getattr__(self, name: str) -> Any:
+        setattr(self, name, getattr(self.module, name))
+        return getattr(self, name)
+
+    def column(self, array: Array) -> Array:
+        """From an array (M, 1) to the form that the other functions take."""
+        return array
+
+    def array(self, column: Array) -> Array:
+        return column
+
+    def integers(self, column: Array) -> Array:
+        return self.module.asarray(column).astype(np.int32)
+
+    def ratio(self, top: Array, bottom: Array, otherwise: float) -> Array:
+        """top / bottom where bottom is positive, as it is for any step that showed curvature."""
+        return self.where(bottom > 0, top / self.where(bottom > 0, bottom, 1), otherwise)
+
+    def select(self, chosen: Array, new: T, old: T) -> T:
+        """`new` for the chosen models and `old` for the rest, leaf by leaf."""
+        return jax.tree.map(lambda a, b: self.where(chosen, a, b), new, old)
+
+    def while_loop(self, going: Callable[[T], Array], body: Callable[[T], T], state: T) -> T:
+        while going(state):
+            state = body(state)
+        return state
+
+    def either(self, condition: Array, if_true: Callable[[], T], if_false: Callable[[], T]) -> T:
+        return if_true() if condition else if_false()
+
+    def when(self, needed: Array, compute: Callable[[], T], otherwise: T) -> T:
+        return self.either(needed, compute, lambda: otherwise)
 
 
-def to_host(tree: T) -> T:
-    return jax.tree.map(np.asarray, tree)
+class _Traced(Each):
+    is_traced = True
+    module = jnp
+    while_loop = staticmethod(jax.lax.while_loop)  # type: ignore[assignment]
+    either = staticmethod(jax.lax.cond)  # type: ignore[assignment]
 
 
-@functools.cache
-def _compiler_options() -> dict[str, Any]:
-    # XLA's own code beats its YNN library on blocks that fit the cache, and fuses gathers.
-    # Its trees of partial sums gain nothing on such blocks, and double the kernels to compile.
-    # Threads are ours to start: splitting a kernel that small only takes a core from another.
-    options = {
-        "xla_cpu_experimental_ynn_fusion_type": "",
-        "xla_disable_hlo_passes": "tree_reduction_rewriter,cpu-parallel-task-assigner",
-    }
-    try:
-        jax.jit(lambda: (), compiler_options=options).lower().compile()
-    except jax.errors.JaxRuntimeError:  # an experimental option: a later XLA may not know it
-        return {}
-    return options
+class _Lone(Each):
+    """One model's numbers as Python's own, on which a step's bookkeeping is 30 times faster.
 
-
-_is_tracing_kernel = ContextVar("is_tracing_kernel", default=False)
-
-
-def kernel(function: Callable[..., T], static_argnums: tuple[int, ...] = ()) -> Callable[..., T]:
-    """Compile `function` when the host calls it, and inline it when a program does."""
-
-    @functools.wraps(function)
-    def trace(*args: Any) -> T:
-        token = _is_tracing_kernel.set(True)
-        try:
-            return function(*args)
-        finally:
-            _is_tracing_kernel.reset(token)
-
-    @functools.cache
-    def compiled() -> Callable[..., T]:
-        return jax.jit(trace, static_argnums=static_argnums, compiler_options=_compiler_options())
-
-    @functools.wraps(function)
-    def call(*args: Any) -> T:
-        return function(*args) if is_traced(args) else compiled()(*args)
-
-    return call
-
-
-def in_cpu_kernel() -> bool:
-    """Whether the program being traced is for a CPU, and beyond the reach of users' transforms."""
-    return _is_tracing_kernel.get() and jax.default_backend() == "cpu"
-
-
-def as_native_loop(loop: Callable[[], T]) -> T:
-    """Compile a loop of tiny steps as one function, which a CPU runs ten times faster.
-
-    XLA does this only to loops that it can see are small. It cannot do it to those with scatters,
-    sorts or calls to libraries, which rules out `vmap`.
+    Code that takes them must use `divide` and `logical_not` in place of / and ~.
     """
-    if not in_cpu_kernel():
-        return loop()
-    (first, *rest), structure = jax.tree.flatten(jax.jit(loop)())
-    first = set_xla_metadata(first, xla_cpu_small_call="true", inlineable="false")
-    return jax.tree.unflatten(structure, [first, *rest])
+
+    any = staticmethod(bool)
+    integers = staticmethod(int)  # type: ignore[assignment]
+    isfinite = staticmethod(math.isfinite)
+    logical_not = staticmethod(operator.not_)
+
+    def column(self, array: Array) -> Array:
+        return array.item() if isinstance(array, np.ndarray | np.generic) else array
+
+    def array(self, column: Array) -> Array:
+        return np.array([[column]])
+
+    def dot(self, left: Array, right: Array) -> float:  # type: ignore[override]
+        return float(np.vdot(left, right))
+
+    def where(self, condition: bool, if_true: T, if_false: T) -> T:
+        return if_true if condition else if_false
+
+    select = where  # type: ignore[assignment]
+
+    def max(self, column: float) -> float:
+        return column
+
+    def maximum(self, a: float, b: float) -> float:
+        return a if a >= b or a != a else b
+
+    def minimum(self, a: float, b: float) -> float:
+        return a if a <= b or a != a else b
+
+    def divide(self, top: float, bottom: float) -> float:
+        return top / bottom if bottom else top * math.inf
+
+    def ratio(self, top: float, bottom: float, otherwise: float) -> float:
+        return top / bottom if bottom > 0 else otherwise
+
+    def log(self, value: float) -> float:
+        return math.log(value) if value > 0 else -math.inf if value == 0 else math.nan
+
+    def sqrt(self, value: float) -> float:
+        return math.sqrt(value) if value >= 0 else math.nan
+
+
+_BATCH, _TRACED, _LONE = Each(), _Traced(), _Lone()
+
+
+def each_of(array: Array) -> Each:
+    """For the models along the first axis of `array`."""
+    if not isinstance(array, np.ndarray):
+        return _TRACED
+    return _LONE if len(array) == 1 else _BATCH

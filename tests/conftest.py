@@ -4,22 +4,6 @@ from pathlib import Path
 import jax
 import pytest
 
-# Most of the tests' time goes to compiling programs that then run for microseconds.
-os.environ["XLA_FLAGS"] = os.environ.get("XLA_FLAGS", "") + (
-    " --xla_backend_optimization_level=0 --xla_backend_extra_options="
-    "xla_cpu_disable_new_fusion_emitters,xla_cpu_disable_loop_unrolling"
-)
-
-
-@pytest.fixture(scope="session", autouse=True)
-def shared_compilations(tmp_path_factory):
-    """The tests' processes share what they compile."""
-    folder = tmp_path_factory.getbasetemp()
-    if "PYTEST_XDIST_WORKER" in os.environ:
-        folder = folder.parent
-    jax.config.update("jax_compilation_cache_dir", str(folder / "programs"))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-
 
 @pytest.fixture(scope="session")
 def public_data():

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxlogreg as jlr
-from jaxlogreg.export import to_sklearn
+from jaxlogreg.results.export import to_sklearn
 from tests.reference import simulate
 
 

@@ -16,7 +16,7 @@ SECTIONS = dict(re.findall(r"^## (.*?)\n(.*?)(?=^## |\Z)", PAGE, re.DOTALL | re.
 
 def members(cls):
     """Without the parts that only the package's other layers read."""
-    inner = {"data", "event_index", "fit_statistics", "statistics"}
+    inner = {"data", "event_index", "family", "fit_statistics", "statistics"}
     return {name for name in dir(cls) if not name.startswith("_")} - inner
 
 

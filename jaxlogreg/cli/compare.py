@@ -13,7 +13,7 @@ from jaxlogreg.cli.outputs import check_outputs
 from jaxlogreg.cli.training import event_label, read_rows
 
 if TYPE_CHECKING:
-    from jaxlogreg.model import Model
+    from jaxlogreg.results.model import Model
 
 
 def run(
@@ -25,7 +25,7 @@ def run(
     report: Path | None,
     as_json: bool,
 ) -> None:
-    from jaxlogreg.solvers.choice import SOLVERS, check_solver
+    from jaxlogreg.solvers.rules import SOLVERS, check_solver
 
     names = [name.strip() for text in solvers or SOLVERS for name in text.split(",") if name]
     for name in names:

@@ -9,8 +9,8 @@ import numpy as np
 from jaxlogreg.cli.outcomes import Outcomes, accuracy, scores_as_text
 from jaxlogreg.cli.training import Rows
 from jaxlogreg.inference.display import Summary
-from jaxlogreg.model import Model
-from jaxlogreg.models import Models
+from jaxlogreg.results.model import Model
+from jaxlogreg.results.models import Models
 
 _FIELDS = (
     *("status", "converged", "n_iter", "cost", "alpha", "classes", "event", "aliased", "separated"),

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from jaxlogreg.cli.selection import response_columns
-from jaxlogreg.model import Model
+from jaxlogreg.results.model import Model
 from jaxlogreg.tabular import files
 
 # Each row of a chunk has a probability for every class.

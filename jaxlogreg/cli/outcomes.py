@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from jaxlogreg import prediction
 from jaxlogreg.cli import terminal
 from jaxlogreg.cli.new_rows import class_names, target_column
 from jaxlogreg.fitting.scoring import mean_auc
 from jaxlogreg.inputs.arrays import as_amounts
 from jaxlogreg.inputs.labels import encode_counts
-from jaxlogreg.model import Model
+from jaxlogreg.results.model import Model
 from jaxlogreg.tabular.frames import column_values
 from jaxlogreg.tabular.levels import as_categorical
 
@@ -91,19 +90,18 @@ class Outcomes:
 
     @property
     def probabilities(self) -> np.ndarray:
-        model = self.model
-        return prediction.probabilities(self.eta, model.event_index, model.settings.multiclass)
+        return self.model.family.probabilities(self.eta)
 
     def confusion(self, threshold: float = 0.5) -> np.ndarray:
         """Weight by actual class (rows) and predicted class (columns)."""
         n_classes = len(self.model.classes)
-        predicted = prediction.class_indices(self.eta, self.model.event_index, threshold)
+        predicted = self.model.family.class_indices(self.eta, threshold)
         cells = np.bincount(self.actual * n_classes + predicted, self.weights, n_classes**2)
         return cells.reshape(n_classes, n_classes)
 
     def scores(self, threshold: float = 0.5) -> dict[str, Any]:
         model, own = self.model, (np.arange(len(self.actual)), self.actual)
-        logs = prediction.log_probabilities(self.eta, model.event_index, model.settings.multiclass)
+        logs = model.family.log_probabilities(self.eta)
         errors = np.exp(logs)
         errors[own] -= 1
         squares = (errors**2).sum(1) / (2 if model.is_binary else 1)
@@ -115,7 +113,7 @@ class Outcomes:
             "threshold": threshold if model.is_binary else None,
             "accuracy": accuracy(confusion),
             "log_loss": -np.average(logs[own], weights=self.weights),
-            "auc": mean_auc(eta, y, self.weights, model.settings.multiclass)[0],
+            "auc": mean_auc(eta, y, self.weights, model.family)[0],
             "brier": np.average(squares, weights=self.weights),
             "classes": model.classes,
             "confusion": confusion,

@@ -13,10 +13,10 @@ from jaxlogreg import plots
 from jaxlogreg.cli import terminal
 from jaxlogreg.cli.findings import Findings
 from jaxlogreg.inputs.arrays import is_sparse
-from jaxlogreg.model import Model
 from jaxlogreg.plots.slices import number_columns
 from jaxlogreg.plots.solvers import why_no_surface
 from jaxlogreg.plots.style import COLOURS, SIZE
+from jaxlogreg.results.model import Model
 
 MOST_CURVES = 4
 _HELD = " Other columns are at their median or commonest level."

@@ -8,14 +8,13 @@ import numpy as np
 import polars as pl
 
 import jaxlogreg as jlr
-from jaxlogreg import prediction
 from jaxlogreg.cli import terminal
 from jaxlogreg.cli.new_rows import Chunk, NewRows, class_names
 from jaxlogreg.cli.options import Reading
 from jaxlogreg.cli.outputs import check_outputs
 from jaxlogreg.cli.selection import listed_columns
-from jaxlogreg.model import Model
-from jaxlogreg.storage.atomic import replacing
+from jaxlogreg.results.model import Model
+from jaxlogreg.results.storage.atomic import replacing
 from jaxlogreg.tabular.files import carried_name
 from jaxlogreg.tabular.files.names import distinct_names
 
@@ -61,8 +60,8 @@ def run(
 
 def predictions(model: Model, chunk: Chunk, kept: list[str], threshold: float) -> pl.DataFrame:
     eta = model.decision_function(chunk.X)
-    chances = prediction.probabilities(eta, model.event_index, model.settings.multiclass)
-    index = pl.Series(prediction.class_indices(eta, model.event_index, threshold))
+    chances = model.family.probabilities(eta)
+    index = pl.Series(model.family.class_indices(eta, threshold))
     index = index.set(pl.Series(np.isnan(chances[:, 0])), None)
     columns = [as_cells(chunk.frame[carried_name(name)]) for name in kept]
     columns.append(as_cells(pl.Series(class_names(model))).gather(index))

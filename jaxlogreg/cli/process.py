@@ -5,10 +5,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
-
-import jax
 
 from jaxlogreg.cli import terminal
 
@@ -16,10 +13,9 @@ INTERRUPTED, PIPE_CLOSED = 130, 141
 
 
 def main() -> None:
-    # Tracing makes many objects and no garbage; collecting it, and again at exit, is waste.
+    # Importing makes many objects and no garbage; collecting it, and again at exit, is waste.
     gc.set_threshold(200_000)
     sys.unraisablehook = _report_unless_interrupt
-    keep_compiled_programs()
     sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
     status = run(sys.argv[1:])
     if status == PIPE_CLOSED:
@@ -55,23 +51,3 @@ def _report_unless_interrupt(unraisable: Any) -> None:
     """Polars and Python each raise for one Ctrl-C, so the second can land in a finaliser."""
     if unraisable.exc_type is not KeyboardInterrupt:
         sys.__unraisablehook__(unraisable)
-
-
-def keep_compiled_programs() -> None:
-    """Turn on JAX's cache of programs, unless the user has set it up otherwise."""
-    if "JAX_COMPILATION_CACHE_DIR" in os.environ or not (folder := private_cache_folder()):
-        return
-    jax.config.update("jax_compilation_cache_dir", str(folder))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-
-
-def private_cache_folder() -> Path | None:
-    """None unless the folder is the user's alone: whoever can write to it can run code."""
-    try:
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "jaxlogreg")
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        about = folder.stat()
-    except (OSError, RuntimeError):
-        return None
-    is_private = os.name == "nt" or (about.st_uid == os.getuid() and not about.st_mode & 0o077)
-    return folder if is_private and os.access(folder, os.W_OK) else None

@@ -9,8 +9,8 @@ from jaxlogreg.cli import pictures
 from jaxlogreg.cli.findings import Findings
 from jaxlogreg.cli.outcomes import LARGEST_SHOWN_CONFUSION, confusion_rows, score_rows
 from jaxlogreg.inference.display import printable
-from jaxlogreg.model import Model
-from jaxlogreg.storage.atomic import replacing
+from jaxlogreg.results.model import Model
+from jaxlogreg.results.storage.atomic import replacing
 from jaxlogreg.tabular.files.source import import_extra
 
 jinja2 = import_extra("jinja2", "A report")

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from jaxlogreg.inference.display import printable
+from jaxlogreg.inference.display import printable, text_table
 
 # The library's advice names Python arguments.
 _AS_OPTIONS = {
@@ -62,12 +62,7 @@ def _as_json(value: Any) -> Any:
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:
     """A table whose first column is flush left and whose others are flush right."""
-    rows = [list(map(printable, row)) for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip()
-        for first, *rest in rows
-    )
+    return "\n".join(text_table(list(rows), 1))
 
 
 @contextmanager

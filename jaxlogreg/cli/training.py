@@ -16,7 +16,7 @@ from jaxlogreg.tabular.columns import Table
 from jaxlogreg.tabular.levels import as_categorical
 
 if TYPE_CHECKING:
-    from jaxlogreg.model import Model
+    from jaxlogreg.results.model import Model
 
 
 @dataclass(frozen=True)

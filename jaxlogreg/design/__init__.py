@@ -1,1 +1,1 @@
-"""How X is stored, and sums over blocks of its rows."""
+"""How X is stored: four products, by BLAS, SciPy or XLA."""

@@ -1,137 +1,81 @@
-"""Dense storage."""
+"""Dense rows on the host, whose products are BLAS's."""
 
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
-from jaxlogreg.backend import Array, contract, pair_numbers, pytree, static, take
+from jaxlogreg.design.matrix import grams_of, product, with_total
 
-SUMS_PAY_UP_TO = 24
-"""A stack of Gram matrices this narrow is faster as plain sums than as a product for each."""
-SYMMETRY_PAYS_FROM = 256
-"""From this width, leaving out a quarter of the Gram matrix saves more than slicing costs."""
+ROW_MAJOR_FROM = 48
+"""NumPy is slow along short rows, and at transposing long ones."""
 
 
-@pytree
 class Dense:
-    """A matrix (1, n, d) that all models share, or a stack (M, n, d) with one for each.
+    """The caller's rows (M, n, d), read where they lie. Another dtype is widened when needed."""
 
-    With `columnar`, the last two axes are swapped.
-    """
+    def __init__(self, values: np.ndarray, center: np.ndarray) -> None:
+        self._values, self.center = values, center
 
-    values: Array
-    columnar: bool = static(default=False)
+    @staticmethod
+    def reads_in_place(values: np.ndarray) -> bool:
+        return values.dtype == np.float64 and 8 in values.strides[-2:]
 
-    def window(self, start: Array, size: int, dtype: Any) -> "Dense":
-        values = lax.dynamic_slice_in_dim(
-            self.values, start, size, self._row_axis, allow_negative_indices=False
-        )
-        return Dense(values.astype(dtype), self.columnar)
+    def _floats(self) -> np.ndarray:
+        if not self.reads_in_place(self._values):
+            self._values = self._values.astype(np.float64)
+        return self._values
 
-    def times(self, coef: Array) -> Array:
-        n_vectors, n_columns = coef.shape[0] * coef.shape[1], coef.shape[2]
-        if len(self.values) == 1 and not self.columnar and 1 < n_vectors < n_columns / 8:
-            # For a few vectors, XLA is up to twice as fast with the rows of X first.
-            by_row = contract("nd,dk->nk", self.values[0], coef.reshape(n_vectors, -1).T)
-            return lax.optimization_barrier(by_row).T.reshape(*coef.shape[:2], -1)
-        return self._contract("mkd,{}->mkn", coef, self.values)
+    def times(self, theta: np.ndarray) -> np.ndarray:
+        eta = product(theta[..., 1:], self._floats().swapaxes(1, 2))
+        eta += theta[..., :1]
+        return eta
 
-    def transpose_times(self, values: Array) -> Array:
-        return self._contract("mkn,{}->mkd", values, self.values)
+    def transpose_times(self, values: np.ndarray) -> np.ndarray:
+        return with_total(values, product(values, self._floats()))
 
-    def gram(self, weights: Array, center: Array, dtype: Any) -> Array:
-        centered = self.centered(center).values.astype(dtype)
-        ones = [(0, 0, 0)] * 3
-        ones[3 - self._row_axis] = (1, 0, 0)
-        z = lax.pad(centered, jnp.ones((), dtype), ones)
-        weights, size = weights.astype(dtype), z.shape[3 - self._row_axis]
-        if len(z) > 1:
-            return _stacked_grams(z if self.columnar else z.swapaxes(1, 2), weights)
-        each = weights.reshape(-1, weights.shape[-1])
-        if len(each) > 1 and 4 * len(each) >= size:
-            gram = _grams_by_pairs(z[0] if self.columnar else z[0].T, each)
-        elif self.columnar:
-            gram = contract("pn,qn->pq", (each[:, None] * z).reshape(-1, each.shape[1]), z[0])
+    def gram(self, weights: np.ndarray) -> np.ndarray:
+        return Centred(self._values, self.center, np.float64).gram(weights)
+
+    def gram_diagonal(self, weights: np.ndarray) -> np.ndarray:
+        squares = self._values - self.center[:, None]
+        squares *= squares
+        return with_total(weights, product(weights, squares))
+
+
+class Centred:
+    """A copy of rows (M, n, d) as [1, X − center]. Centring lets float32 keep a year's digits."""
+
+    def __init__(self, values: np.ndarray, center: np.ndarray, dtype: Any) -> None:
+        n_models, n_rows, n_columns = values.shape
+        if n_columns >= ROW_MAJOR_FROM and values.strides[2] <= values.strides[1]:
+            columns = np.empty((n_models, n_rows, 1 + n_columns), dtype).swapaxes(1, 2)
         else:
-            gram = _row_major_grams(z[0], each)
-        return gram.reshape(*weights.shape[:2], size, size)
+            columns = np.empty((n_models, 1 + n_columns, n_rows), dtype)
+        columns[:, 0] = 1
+        if dtype == np.float64:
+            columns[:, 1:] = values.swapaxes(1, 2)
+            columns[:, 1:] -= center[:, :, None]
+        elif center.any():
+            np.subtract(values.swapaxes(1, 2), center[:, :, None], out=columns[:, 1:])
+        else:
+            columns[:, 1:] = values.swapaxes(1, 2)
+        self._columns, self.center = columns, center
+        self._shift = np.concatenate([np.zeros((len(center), 1)), center], 1)[:, None]
 
-    def gram_diagonal(self, weights: Array, center: Array) -> Array:
-        return Dense(self.centered(center).values ** 2, self.columnar).transpose_times(weights)
+    def times(self, theta: np.ndarray) -> np.ndarray:
+        centred = np.empty(
+            (max(len(theta), len(self.center)), *theta.shape[1:]), self._columns.dtype
+        )
+        centred[:] = theta
+        centred[..., 0] = theta[..., 0] + np.vecdot(theta, self._shift)
+        return product(centred, self._columns)
 
-    @property
-    def _row_axis(self) -> int:
-        return 2 if self.columnar else 1
+    def transpose_times(self, values: np.ndarray) -> np.ndarray:
+        sums = product(values, self._columns.swapaxes(1, 2))
+        return sums + sums[..., :1] * self._shift
 
-    def centered(self, center: Array) -> "Dense":
-        return Dense(self.values - jnp.expand_dims(center, self._row_axis), self.columnar)
+    def gram(self, weights: np.ndarray) -> np.ndarray:
+        return grams_of(self._columns, weights)
 
-    def _contract(self, pattern: str, operand: Array, values: Array) -> Array:
-        axes = "dn" if self.columnar else "nd"
-        if len(values) == 1 and operand.shape[:2] == (1, 1):
-            plain = pattern.format(axes).replace("mk", "")
-            return contract(plain, operand[0, 0], values[0])[None, None]
-        if len(values) == 1:
-            return contract(pattern.format(axes), operand, values[0])
-        return contract(pattern.format("m" + axes), operand, values)
-
-
-def _stacked_grams(columns: Array, weights: Array) -> Array:
-    """Each model has its own `columns` (M, p, n)."""
-    if columns.shape[1] > SUMS_PAY_UP_TO:
-        return contract("mkpn,mqn->mkpq", columns[:, None] * weights[:, :, None], columns)
-    # Fused with its neighbours, the sum would not be vectorised.
-    columns, weights = lax.optimization_barrier((columns, weights))
-    weighted = columns[:, None] * weights[:, :, None]
-    return lax.optimization_barrier((weighted[:, :, :, None] * columns[:, None, None]).sum(-1))
-
-
-def _grams_by_pairs(columns: Array, weights: Array) -> Array:
-    """Many weightings of narrow `columns` (p, n): one large product with each pair of them."""
-    columns, weights = lax.optimization_barrier((columns, weights.T))
-    left, right = np.triu_indices(len(columns))
-    sums = contract("pn,nk->pk", take(columns, left) * take(columns, right), weights)
-    return take(sums, pair_numbers(len(columns)).ravel()).T
-
-
-def _row_major_grams(z: Array, weights: Array) -> Array:
-    """The rows of `z` (n, p) stay where they are, since XLA's transposes are slow."""
-    n_rows, size = z.shape
-    weighted = weights.T[:, :, None] * z[:, None]
-    if len(weights) > 1 or size < SYMMETRY_PAYS_FROM:
-        weighted = lax.optimization_barrier(weighted)
-        return contract("np,nq->pq", weighted.reshape(n_rows, -1), z)
-    half, weighted = size // 2, weighted[:, 0]
-    top = contract("np,nq->pq", weighted[:, :half], z)
-    corner = contract("np,nq->pq", weighted[:, half:], z[:, half:])
-    return jnp.block([[top], [top[:, half:].T, corner]])
-
-
-@pytree
-class RowMajorView:
-    """A dense matrix that starts `skip` elements into a flat buffer.
-
-    JAX shares memory only with buffers aligned to 64 bytes, which NumPy's seldom are.
-    """
-
-    buffer: Array
-    skip: Array
-    n_columns: int = static()
-
-    def window(self, start: Array, size: int, dtype: Any) -> Dense:
-        first, length = self.skip + start * self.n_columns, size * self.n_columns
-        rows = lax.dynamic_slice_in_dim(self.buffer, first, length, allow_negative_indices=False)
-        return Dense(rows.reshape(1, size, -1).astype(dtype))
-
-
-@pytree
-class ColumnMajorView:
-    """The rows from `skip` on of a buffer (1, d, n)."""
-
-    buffer: Array
-    skip: Array
-
-    def window(self, start: Array, size: int, dtype: Any) -> Dense:
-        return Dense(self.buffer, columnar=True).window(self.skip + start, size, dtype)
+    def gram_diagonal(self, weights: np.ndarray) -> np.ndarray:
+        return product(weights, np.square(self._columns).swapaxes(1, 2))

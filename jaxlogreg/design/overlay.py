@@ -1,53 +1,49 @@
-"""A matrix with some columns held apart, densely.
-
-This serves the numeric columns of a mostly categorical X, and a column that differs between
-models that share all the others.
-"""
+"""A matrix that models share, but for its last column."""
 
 from typing import Any
 
-import jax.numpy as jnp
+from jax import lax
 
-from jaxlogreg.backend import Array, pytree
-from jaxlogreg.design.dense import Dense
+from jaxlogreg.backend import Array, namespace, pytree
 
 
 @pytree
 class Overlay:
-    """`base` is zero in `columns`, whose values are in `top`, a columnar `Dense`."""
+    """`base` lacks the last column, whose values for each model are `last` (M, n)."""
 
     base: Any
-    top: Dense
-    columns: Array
+    last: Array
+    center: Array
 
     def window(self, start: Array, size: int, dtype: Any) -> "Overlay":
-        base, top = self.base.window(start, size, dtype), self.top.window(start, size, dtype)
-        return Overlay(base, top, self.columns)
+        last = lax.dynamic_slice_in_dim(self.last, start, size, 1).astype(dtype)
+        return Overlay(self.base.window(start, size, dtype), last, self.center)
 
-    def times(self, coef: Array) -> Array:
-        return self.base.times(coef) + self.top.times(coef[..., self.columns])
+    def times(self, theta: Array) -> Array:
+        return self.base.times(theta[..., :-1]) + theta[..., -1:] * self.last[:, None]
 
     def transpose_times(self, values: Array) -> Array:
-        return self._with_top(self.base.transpose_times(values), self.top.transpose_times(values))
+        return _joined(self.base.transpose_times(values), _dot(values, self.last))
 
-    def gram_diagonal(self, weights: Array, center: Array) -> Array:
-        squares = self.base.gram_diagonal(weights, center)
-        own = self.top.gram_diagonal(weights, center[:, self.columns])
-        return self._with_top(squares, own)
+    def gram_diagonal(self, weights: Array) -> Array:
+        return _joined(self.base.gram_diagonal(weights), _dot(weights, self._centred() ** 2))
 
-    def _with_top(self, of_base: Array, of_top: Array) -> Array:
-        of_base = jnp.broadcast_to(of_base, (len(of_top), *of_base.shape[1:]))
-        return of_base.at[..., self.columns].set(of_top)
+    def gram(self, weights: Array) -> Array:
+        xp, centred = namespace(weights), self._centred()
+        weighted = weights * centred[:, None]
+        sums = self.base.transpose_times(weighted)
+        across = _joined(sums[..., :1], sums[..., 1:] - sums[..., :1] * self.base.center[:, None])
+        top = _joined(self.base.gram(weights), across[..., None])
+        return xp.concatenate([top, _joined(across, _dot(weighted, centred))[..., None, :]], -2)
 
-    def gram(self, weights: Array, center: Array, dtype: Any) -> Array:
-        n_models, n_weights, n_rows = weights.shape
-        own_center, at = center[:, self.columns], 1 + self.columns
-        centered = self.top.values - own_center[:, :, None]
-        weighted = (weights[:, :, None] * centered[:, None]).reshape(n_models, -1, n_rows)
-        totals = weighted.sum(-1, keepdims=True)
-        across = self.base.transpose_times(weighted) - totals * center[:, None]
-        across = jnp.concatenate([totals, across], -1).reshape(n_models, n_weights, len(at), -1)
-        own = Dense(centered, columnar=True).transpose_times(weighted)
-        across = across.at[..., at].set(own.reshape(n_models, n_weights, len(at), -1))
-        gram = self.base.gram(weights, center[:1], dtype).astype(weights.dtype)
-        return gram.at[:, :, at].set(across).at[..., at].set(across.swapaxes(-1, -2))
+    def _centred(self) -> Array:
+        return self.last - self.center[:, -1:]
+
+
+def _dot(values: Array, column: Array) -> Array:
+    return namespace(values).vecdot(values, column[:, None])[..., None]
+
+
+def _joined(left: Array, right: Array) -> Array:
+    xp = namespace(right)
+    return xp.concatenate([xp.broadcast_to(left, (len(right), *left.shape[1:])), right], -1)

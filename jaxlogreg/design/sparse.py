@@ -1,131 +1,95 @@
-"""Sparse storage: each row is cut into segments of one width, padded with zeros.
+"""Sparse rows on the host, whose products are SciPy's."""
 
-A fixed width turns X·v into a gather, a product and a sum, which XLA fuses on any device. Products
-go through the segments in chunks, so that nothing the size of X is ever stored beside it.
-"""
-
-from collections.abc import Callable
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
-from jaxlogreg.backend import IN_BOUNDS, Array, pytree, static, take
+from jaxlogreg.design.dense import Centred
+from jaxlogreg.design.matrix import with_total
 
-CHUNK = 512
-
-
-def _vectors_last(values: Array) -> Array:
-    """(M, K, n) as (n, M·K), so that one index fetches the values of all models."""
-    return values.reshape(-1, values.shape[-1]).T
+DENSE_ELEMENTS = 2**18
+"""Rows are made dense this many numbers at a time, which stay in the cache."""
 
 
-@pytree
 class Sparse:
-    """`columns` and `values` are (1, segments, width), of which `n_chunks` chunks are in use.
+    """CSR rows. With a `dense_dtype`, Gram matrices come from dense copies in that precision."""
 
-    `row` holds each segment's row, and `row_starts` each row's first segment.
-    """
+    def __init__(self, rows: Any, center: np.ndarray, dense_dtype: Any) -> None:
+        self._rows, self._columns = rows, rows.T
+        self.center, self._dense_dtype = center, dense_dtype
 
-    columns: Array
-    values: Array
-    row: Array
-    row_starts: Array
-    n_chunks: Array
-    n_columns: int = static()
+    def times(self, theta: np.ndarray) -> np.ndarray:
+        eta = _product(self._rows, theta[..., 1:])
+        eta += theta[..., :1]
+        return eta
 
-    def times(self, coef: Array) -> Array:
-        table = _vectors_last(coef)
+    def transpose_times(self, values: np.ndarray) -> np.ndarray:
+        return with_total(values, _product(self._columns, values))
 
-        def add(total: Array, first: Array) -> Array:
-            columns, values, row = self._chunk(first)
-            if table.shape[1] == 1:
-                sums = (values[..., None] * take(table, columns)).sum(1)
-            else:  # XLA vectorises across the models only if the sum is spelled out
-                slots = range(values.shape[1])
-                sums = sum(values[:, j, None] * take(table, columns[:, j]) for j in slots)
-            return total.at[row].add(sums, **IN_BOUNDS)
+    def gram(self, weights: np.ndarray) -> np.ndarray:
+        if self._dense_dtype is not None:
+            return self._dense_gram(weights)
+        rows, rest = self._centred()
+        columns, size = rows.T.tocsr(), 1 + rows.shape[1]
+        grams = np.empty((*weights.shape[:2], size, size))
+        sums = with_total(weights, _product(columns, weights))
+        for index in np.ndindex(weights.shape[:2]):
+            weighted = _with_data(columns, columns.data * weights[index][columns.indices])
+            grams[index][1:, 1:] = (weighted @ rows).toarray()
+        grams[..., 0, :] = grams[..., 0] = sums
+        if rest.any():
+            grams[..., 1:] -= grams[..., :1] * rest
+            grams[..., 1:, :] -= grams[..., :1, :] * rest[:, None]
+        return grams
 
-        return self._accumulate(add, len(self.row_starts) - 1, coef)
+    def gram_diagonal(self, weights: np.ndarray) -> np.ndarray:
+        rows, rest = self._centred()
+        squares = _product(_with_data(rows, rows.data**2).T, weights)
+        if rest.any():
+            squares -= rest * (
+                2 * _product(rows.T, weights) - rest * weights.sum(-1, keepdims=True)
+            )
+        return with_total(weights, squares)
 
-    def transpose_times(self, values: Array) -> Array:
-        return self._column_sums(values, lambda entries: entries)
+    def _dense_gram(self, weights: np.ndarray) -> np.ndarray:
+        (n_rows, n_columns), dtype = self._rows.shape, self._dense_dtype
+        step, total = max(DENSE_ELEMENTS // max(n_columns, 1), 512), np.zeros(1)
+        for first in range(0, n_rows, step):
+            part = Centred(
+                csr_rows(self._rows, slice(first, first + step)).toarray()[None], self.center, dtype
+            )
+            total = total + part.gram(weights[..., first : first + step].astype(dtype))
+        return total
 
-    def gram_diagonal(self, weights: Array, center: Array) -> Array:
-        center, total = center[:, None], weights.sum(-1, keepdims=True)
-        squares, sums = self._column_sums(weights, jnp.square), self.transpose_times(weights)
-        return squares - center * (2 * sums - center * total)
+    def _centred(self) -> tuple[Any, np.ndarray]:
+        """The rows with their full columns centred, and what is left of the centre.
 
-    def gram(self, weights: Array, center: Array, dtype: Any) -> Array:
-        """Always in the weights' dtype: scattering float32 is no faster."""
-        size = self.n_columns
-        half = self._half_products(weights).reshape(*weights.shape[:2], size, size)
-        center, total = center[:, None], weights.sum(-1, keepdims=True)
-        sums = self.transpose_times(weights)
-        half -= center[..., None] * (sums - center * total / 2)[..., None, :]
-        top = jnp.concatenate([total / 2, sums - center * total], -1)[..., None, :]
-        half = jnp.concatenate([top, jnp.pad(half, ((0, 0), (0, 0), (0, 0), (1, 0)))], -2)
-        return half + half.swapaxes(-1, -2)
+        A column with zeros in it spreads over its centre's size, so it loses no digits.
+        """
+        rows, center = self._rows, self.center[0]
+        if not center.any():
+            return rows, center
+        is_full = np.bincount(rows.indices, minlength=len(center)) == rows.shape[0]
+        return _with_data(rows, rows.data - (center * is_full)[rows.indices]), center * ~is_full
 
-    def _half_products(self, weights: Array) -> Array:
-        """T, flattened, such that XᵀWX = T + Tᵀ. Each pair of entries in a row is visited once."""
-        table, size = _vectors_last(weights), self.n_columns
-        left, right = np.triu_indices(self.values.shape[-1])
-        share = np.where(left == right, 0.5, 1)[:, None]
 
-        def add(total: Array, first: Array) -> Array:
-            columns, values, row = self._chunk(first)
-            weight = take(table, row)
-            # With the slots first, picking pairs of them copies whole runs.
-            slot_columns, slot_values = lax.optimization_barrier((columns.T, values.T))
-            products = (slot_values[left] * slot_values[right] * share)[..., None] * weight
-            index = slot_columns[left] * size + slot_columns[right]
-            total = total.at[index].add(products, **IN_BOUNDS)
-            start = take(self.row_starts, row)
-            count = jnp.maximum(take(self.row_starts, row + 1) - start, 1)
+def csr_rows(X: Any, rows: slice) -> Any:
+    """Consecutive rows, which share the memory of X."""
+    start, stop, _ = rows.indices(X.shape[0])
+    if stop - start == X.shape[0]:
+        return X
+    pointers = X.indptr[start : stop + 1]
+    part = type(X)((stop - start, X.shape[1]), dtype=X.dtype)
+    part.data, part.indices = (own[pointers[0] : pointers[-1]] for own in (X.data, X.indices))
+    part.indptr = pointers - pointers[0]
+    return part
 
-            # Each segment meets the one `shift` places on, going round its row.
-            def add_shifted(shift: Array, total: Array) -> Array:
-                partner = (
-                    start + (first + jnp.arange(CHUNK, dtype=row.dtype) - start + shift) % count
-                )
-                once = jnp.where(2 * shift == count, 0.5, 2 * shift < count)
-                own, other_columns, other_values = lax.optimization_barrier(
-                    (
-                        (slot_values * once)[..., None] * weight,
-                        take(self.columns[0], partner).T,
-                        take(self.values[0], partner).T,
-                    )
-                )
-                index = slot_columns[:, None] * size + other_columns
-                return total.at[index].add(own[:, None] * other_values[..., None], **IN_BOUNDS)
 
-            return lax.fori_loop(jnp.int32(1), count.max() // 2 + 1, add_shifted, total)
+def _with_data(rows: Any, data: np.ndarray) -> Any:
+    return type(rows)((data, rows.indices, rows.indptr), rows.shape)
 
-        return self._accumulate(add, size * size, weights)
 
-    def _column_sums(self, by_row: Array, transform: Callable[[Array], Array]) -> Array:
-        table = _vectors_last(by_row)
-
-        def add(total: Array, first: Array) -> Array:
-            columns, values, row = self._chunk(first)
-            products = transform(values)[..., None] * take(table, row)[:, None]
-            return total.at[columns].add(products, **IN_BOUNDS)
-
-        return self._accumulate(add, self.n_columns, by_row)
-
-    def _chunk(self, first: Array) -> tuple[Array, ...]:
-        return tuple(
-            lax.dynamic_slice_in_dim(array, first, CHUNK, allow_negative_indices=False)
-            for array in (self.columns[0], self.values[0], self.row)
-        )
-
-    def _accumulate(self, add: Callable[[Array, Array], Array], size: int, like: Array) -> Array:
-        total = lax.fori_loop(
-            jnp.int32(0),
-            jnp.int32(self.n_chunks),
-            lambda index, total: add(total, index * CHUNK),
-            jnp.zeros((size, like.shape[0] * like.shape[1]), like.dtype),
-        )
-        return total.T.reshape(*like.shape[:2], size)
+def _product(matrix: Any, vectors: np.ndarray) -> np.ndarray:
+    flat = vectors.reshape(vectors.shape[0] * vectors.shape[1], -1)
+    found = matrix @ flat[0] if len(flat) == 1 else np.ascontiguousarray((matrix @ flat.T).T)
+    return found.reshape(*vectors.shape[:2], -1)

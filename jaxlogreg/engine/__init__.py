@@ -1,1 +1,1 @@
-"""From arrays on the host to an optimum: memory layout, threads, precision and method."""
+"""Whole jobs: a problem from its plan to its verdict, batches of them, and paths."""

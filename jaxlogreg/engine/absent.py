@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from jaxlogreg.engine.problem import Problem
-from jaxlogreg.engine.result import Result
-from jaxlogreg.objective.losses import Softmax
+from jaxlogreg.planning.problem import Problem
+from jaxlogreg.planning.result import Result
 from jaxlogreg.solvers import history
 from jaxlogreg.solvers.loop import Outcome
 
@@ -19,7 +18,7 @@ def present_classes(problem: Problem) -> np.ndarray:
     """Which classes have weight. Of two, the event is the second."""
     y = problem.y[0]
     y = y if problem.weights is None else y[problem.weights[0] > 0]
-    n_classes = problem.loss.n_outputs if problem.events is None else len(problem.events)
+    n_classes = problem.n_outputs if problem.events is None else len(problem.events)
     if n_classes == 1:
         return np.array([(y < 1).any(), (y > 0).any()])
     return np.bincount(y, minlength=n_classes) > 0
@@ -30,7 +29,7 @@ def solve_present(problem: Problem, solve: Callable[[Problem], Result], n_runs: 
     present = present_classes(problem)
     if present.all() or not problem.free[0, 0]:
         return solve(problem)
-    n_fits, n_outputs = n_runs * problem.n_models, problem.loss.n_outputs
+    n_fits, n_outputs = n_runs * problem.n_models, problem.n_outputs
     theta = np.zeros((n_fits, n_outputs * (1 + problem.n_columns)))
     zero, record = np.zeros((n_fits, 1), np.int32), history.empty_record(theta, 2, False)
     result = Result.of(Outcome(theta, 0.0 * zero, zero, zero, record), n_outputs)
@@ -46,7 +45,7 @@ def solve_present(problem: Problem, solve: Callable[[Problem], Result], n_runs: 
         replace(
             problem,
             y=np.maximum(present.cumsum() - 1, 0).astype(np.int32)[problem.y],
-            loss=Softmax(int(present.sum())),
+            family=replace(problem.family, n_classes=int(present.sum())),
             offset=None if problem.offset is None else problem.offset[:, present],
         )
     )

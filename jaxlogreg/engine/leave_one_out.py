@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxlogreg.engine.problem import Problem
-from jaxlogreg.solvers.choice import MAX_DENSE_PARAMETERS
+from jaxlogreg.families import derivatives
+from jaxlogreg.planning.plan import MAX_DENSE_PARAMETERS
+from jaxlogreg.planning.problem import Problem
 
 BLOCK_ELEMENTS = 2**20
 
@@ -22,12 +23,12 @@ class LeaveOneOut:
     def __init__(self, problem: Problem, removed: np.ndarray) -> None:
         X, ridge = problem.X, problem.ridge[0, 1 : 1 + problem.n_columns]
         width = min(problem.n_columns, problem.n_rows + int((ridge == 0).sum()))
-        if problem.loss.n_outputs * (1 + width) > MAX_DENSE_PARAMETERS:
+        if problem.n_outputs * (1 + width) > MAX_DENSE_PARAMETERS:
             raise ValueError(
-                f"cv='alo' inverts a matrix over {problem.loss.n_outputs * (1 + width):,} "
+                f"cv='alo' inverts a matrix over {problem.n_outputs * (1 + width):,} "
                 f"parameters, and the limit is {MAX_DENSE_PARAMETERS:,}. Use folds."
             )
-        self.has_intercept = bool(problem.free[0, 0])
+        self.family, self.has_intercept = problem.family, bool(problem.free[0, 0])
         self.center = 0.0
         if self.has_intercept and not problem.is_sparse:
             self.center = X.mean(0, dtype=np.float64)
@@ -36,35 +37,29 @@ class LeaveOneOut:
         self.X, self.ridge, self.removed = X, np.append(0, ridge), removed
         self.weights = np.ones(len(removed)) if problem.weights is None else problem.weights[0]
 
-    def predictors(self, eta: np.ndarray, targets: np.ndarray, alpha: float) -> np.ndarray:
-        """One model's linear predictors (n, K), each as if its row had not been fitted.
-
-        `targets` (n, K) is each output's share of each row.
-        """
-        from scipy.special import expit, softmax
-
-        n_outputs = eta.shape[1]
-        fitted = expit(eta) if n_outputs == 1 else softmax(eta, 1)
-        inverse, eta = self._inverse_hessian(fitted, alpha), eta.copy()
+    def predictors(self, eta: np.ndarray, y: np.ndarray, alpha: float) -> np.ndarray:
+        """One model's linear predictors (n, K), each as if its row had not been fitted."""
+        n_outputs, at = eta.shape[1], (self.family, eta.T[None], y.astype(np.float64))
+        slopes = derivatives.loss_and_slope(*at)[1][0].T
+        curvature = derivatives.curvature(*at)[0].T.reshape(-1, n_outputs, n_outputs)
+        inverse, eta = self._inverse_hessian(curvature, alpha), eta.copy()
         for rows, Z in self._blocks(n_outputs):
             spread = np.empty((Z.shape[0], n_outputs, n_outputs))
             for k, m in combinations_with_replacement(range(n_outputs), 2):
                 spread[:, k, m] = spread[:, m, k] = (Z * (Z @ inverse[k, :, m])).sum(1)
             spread *= self.removed[rows, None, None]
-            curvature = fitted[rows, :, None] * (np.eye(n_outputs) - fitted[rows, None])
             # A row that alone fixes a coefficient has leverage 1.
-            remaining = (1 + 1e-12) * np.eye(n_outputs) - curvature @ spread
-            slope = (fitted[rows] - targets[rows])[..., None]
-            eta[rows] += (spread @ np.linalg.solve(remaining, slope))[..., 0]
+            remaining = (1 + 1e-12) * np.eye(n_outputs) - curvature[rows] @ spread
+            eta[rows] += (spread @ np.linalg.solve(remaining, slopes[rows, :, None]))[..., 0]
         return eta
 
-    def _inverse_hessian(self, fitted: np.ndarray, alpha: float) -> np.ndarray:
-        n_outputs, width = fitted.shape[1], len(self.ridge)
+    def _inverse_hessian(self, curvature: np.ndarray, alpha: float) -> np.ndarray:
+        n_outputs, width = curvature.shape[1], len(self.ridge)
         hessian = np.zeros((n_outputs, width, n_outputs, width))
         for rows, Z in self._blocks(n_outputs):
             for k, m in combinations_with_replacement(range(n_outputs), 2):
-                curvature = self.weights[rows] * fitted[rows, k] * ((k == m) - fitted[rows, m])
-                hessian[k, :, m] += _dense(Z.T @ (Z * curvature[:, None]))
+                weights = self.weights[rows] * curvature[rows, k, m]
+                hessian[k, :, m] += _dense(Z.T @ (Z * weights[:, None]))
                 hessian[m, :, k] = hessian[k, :, m]
         flat = hessian.reshape(n_outputs * width, -1)
         flat[np.diag_indices_from(flat)] += alpha * np.tile(self.ridge, n_outputs)

@@ -12,8 +12,8 @@ from jaxlogreg.inputs.dataset import Dataset, read_data
 from jaxlogreg.inputs.member_labels import MemberLabels
 from jaxlogreg.inputs.members import Members
 from jaxlogreg.inputs.settings import Settings
-from jaxlogreg.model import INTERCEPT, Model
-from jaxlogreg.models import Models
+from jaxlogreg.results.model import INTERCEPT, Model
+from jaxlogreg.results.models import Models
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,9 +7,7 @@ import numpy as np
 
 from jaxlogreg.engine.leave_one_out import LeaveOneOut
 from jaxlogreg.engine.paths import solve_path
-from jaxlogreg.engine.policy import on_device
-from jaxlogreg.engine.problem import Problem
-from jaxlogreg.engine.scores import CrossValidation
+from jaxlogreg.families import family_for
 from jaxlogreg.fitting import reporting
 from jaxlogreg.fitting.folds import FoldPaths
 from jaxlogreg.fitting.path import choose_alphas, path_settings
@@ -22,10 +20,13 @@ from jaxlogreg.fitting.scoring import (
     row_scores,
 )
 from jaxlogreg.fitting.single import fit_dataset
+from jaxlogreg.inference.scores import CrossValidation
 from jaxlogreg.inputs.dataset import Dataset, read_data
 from jaxlogreg.inputs.folds import read_folds
 from jaxlogreg.inputs.settings import Settings
-from jaxlogreg.model import Model
+from jaxlogreg.planning.hardware import on_device
+from jaxlogreg.planning.problem import Problem
+from jaxlogreg.results.model import Model
 from jaxlogreg.tabular.frames import column_names
 
 
@@ -87,6 +88,7 @@ def _row_weights(problem: Problem) -> np.ndarray:
 
 def _over_folds(paths: FoldPaths, scoring: str) -> CrossValidation:
     data, alphas, all_weights = paths.data, paths.alphas, _row_weights(paths.problem)
+    family = family_for(len(data.labels.classes), paths.settings.multiclass)
     scores, sizes = np.full((len(paths.folds), len(alphas)), np.nan), np.zeros(len(paths.folds))
     for index, result in paths.solve():
         rows, present = paths.folds[index].test, paths.present[index]
@@ -96,8 +98,7 @@ def _over_folds(paths: FoldPaths, scoring: str) -> CrossValidation:
         if not present.all():  # a class that the fold never saw says nothing about alpha
             weights = weights * present[data.labels.y[rows]]
         theta = result.theta.reshape(len(alphas), -1, result.theta.shape[-1])
-        multiclass = paths.settings.multiclass
-        scores[index] = held_out_scores(data, rows, weights, theta, scoring, multiclass)
+        scores[index] = held_out_scores(data, rows, weights, theta, scoring, family)
         sizes[index] = weights.sum()
     scored = ~np.isnan(scores).all(1)
     if not scored.any():
@@ -110,7 +111,7 @@ def _over_folds(paths: FoldPaths, scoring: str) -> CrossValidation:
 
 
 def _check_leave_one_out(problem: Problem, scoring: str, groups: Any) -> None:
-    if not problem.is_smooth:
+    if not problem.job.is_smooth:
         raise ValueError("cv='alo' needs an L2 penalty and no bounds: pass l1_ratio=0")
     if groups is not None:
         raise ValueError("cv='alo' leaves out single rows, so groups does not apply")
@@ -132,13 +133,14 @@ def _leave_one_out(
     reporting.raise_for_bad_data(result.status, data)
     reporting.warn_about_batch(result.status.reshape(len(alphas), -1).max(1))
     thetas = result.theta.reshape(len(alphas), 1, -1, result.theta.shape[-1])
-    targets = y[:, None] if thetas.shape[2] == 1 else y[:, None] == np.arange(thetas.shape[2])
-    summaries = []
+    summaries, family = [], family_for(len(data.labels.classes), settings.multiclass)
     for alpha, theta in zip(alphas, thetas, strict=True):
         eta = predictors(data.X, theta, data.offset)
-        for own in np.split(np.arange(eta.shape[2]), problem.n_models):
-            eta[:, 0, own] = leave_one_out.predictors(eta[:, 0, own], targets[:, own], alpha)
-        scores = row_scores(eta, y, scoring, settings.multiclass)
+        for index, own in enumerate(np.split(np.arange(eta.shape[2]), problem.n_models)):
+            eta[:, 0, own] = leave_one_out.predictors(
+                eta[:, 0, own], problem.single(index).y, alpha
+            )
+        scores = row_scores(eta, y, scoring, family)
         summaries.append(mean_and_error(scores, weights, count))
     mean, error = np.hstack(summaries)
     return choose(alphas, mean[None], mean, error, scoring)

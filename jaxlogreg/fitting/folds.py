@@ -8,17 +8,18 @@ import numpy as np
 
 from jaxlogreg.engine.absent import present_classes, solve_present
 from jaxlogreg.engine.batches import Batch, solve_batch
-from jaxlogreg.engine.optimise import is_compiled
 from jaxlogreg.engine.paths import solve_path
-from jaxlogreg.engine.problem import Problem
-from jaxlogreg.engine.result import Result
-from jaxlogreg.engine.threads import in_threads, n_cores
 from jaxlogreg.exceptions import ConvergenceWarning
 from jaxlogreg.fitting import reporting
 from jaxlogreg.inputs.dataset import Dataset
 from jaxlogreg.inputs.folds import Fold
-from jaxlogreg.inputs.penalty import column_deviations
 from jaxlogreg.inputs.settings import Settings
+from jaxlogreg.planning.hardware import on_device
+from jaxlogreg.planning.partition import THREADS_FROM
+from jaxlogreg.planning.problem import Problem
+from jaxlogreg.planning.result import Result
+from jaxlogreg.routes.direct import column_deviations
+from jaxlogreg.rows.threads import in_threads
 from jaxlogreg.solvers.status import Status
 
 BATCH_PARAMETERS = 2**24
@@ -65,7 +66,7 @@ class FoldPaths:
             )
 
     def _results(self) -> Iterator[tuple[int, Result]]:
-        is_batched = self.present.all(1) & self.problem.is_smooth
+        is_batched = self.present.all(1) & self.problem.job.is_smooth
         batched, others = np.flatnonzero(is_batched), np.flatnonzero(~is_batched)
         per_fold = len(self.alphas) * self.problem.n_models
         step = max(BATCH_PARAMETERS // (per_fold * self.problem.shape.n_parameters), 1)
@@ -74,10 +75,9 @@ class FoldPaths:
             result = solve_batch(self._batch(indices), self.settings)
             for place, index in enumerate(indices.tolist()):
                 yield index, result[place * per_fold : (place + 1) * per_fold]
-        # A large path uses every core itself.
-        step = 4 * n_cores() if is_compiled(self.problem) else 1
-        for first in range(0, len(others), step):
-            yield from in_threads(self._follow, others[first : first + step].tolist())
+        # Small paths would only wait for each other's turn in Python.
+        is_small = self.problem.shape.pass_work < THREADS_FROM
+        yield from (map if is_small else in_threads)(self._follow, others.tolist())
 
     def _weighted(self, fold: Fold) -> Problem:
         counts, weights = fold.counts(self.problem.n_rows)[None], self.problem.weights
@@ -92,11 +92,12 @@ class FoldPaths:
 
     def _follow(self, index: int) -> tuple[int, Result]:
         share, unit = self._penalty(self.folds[index])
-        return index, solve_present(
-            replace(self._weighted(self.folds[index]), unit=unit),
-            lambda problem: solve_path(problem, self.settings, share * self.alphas),
-            len(self.alphas),
-        )
+        with on_device(self.settings.device):
+            return index, solve_present(
+                self._weighted(self.folds[index]).with_penalty(unit=unit),
+                lambda problem: solve_path(problem, self.settings, share * self.alphas),
+                len(self.alphas),
+            )
 
     def _batch(self, indices: np.ndarray) -> Batch:
         folds = [self.folds[index] for index in indices]
@@ -107,10 +108,8 @@ class FoldPaths:
             fold, alpha, model = np.unravel_index(members, grid)
             used, place = np.unique(fold, return_inverse=True)
             weights = np.concatenate([self._weighted(folds[own]).weights for own in used])  # type: ignore[misc]
-            return replace(
-                self.problem.models(model),
+            return replace(self.problem.models(model), weights=weights[place]).with_penalty(
                 alpha=(np.take(shares, fold) * self.alphas[alpha])[:, None],
-                weights=weights[place],
                 unit=None if units[0] is None else np.stack([units[own][0] for own in fold]),
             )
 

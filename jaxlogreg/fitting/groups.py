@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from jaxlogreg.engine.threads import in_threads
 from jaxlogreg.fitting.many import fit_members
 from jaxlogreg.inputs.arrays import is_sparse
 from jaxlogreg.inputs.dataset import Dataset, read_arrays, read_formula
 from jaxlogreg.inputs.member_labels import MemberLabels
 from jaxlogreg.inputs.members import Members
 from jaxlogreg.inputs.settings import Settings
-from jaxlogreg.models import Models
+from jaxlogreg.results.models import Models
+from jaxlogreg.rows.threads import in_threads
 
 
 def fit_groups(

@@ -1,16 +1,17 @@
 """Fitting many models in one call."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from jaxlogreg.engine.batches import solve_batch
-from jaxlogreg.engine.result import Result
 from jaxlogreg.fitting import reporting
 from jaxlogreg.fitting.start import read_start
 from jaxlogreg.inputs.members import Members, read_members
 from jaxlogreg.inputs.settings import Settings
-from jaxlogreg.models import Models
+from jaxlogreg.planning.result import Result
+from jaxlogreg.results.models import Models
 from jaxlogreg.tabular.frames import column_names, is_frame
 
 
@@ -55,9 +56,11 @@ def fit_members(
     is_trusted: bool = False,
 ) -> Models:
     n_models, n_classes = len(members), members.labels.classes.shape[1]
+    if members.homes and len(members.homes) > 1:  # each device fits its own models
+        settings = replace(settings, compile=True)
     batch = members.batch(settings)
     theta = read_start(start, batch.problem(np.array([0])), n_models)
-    if n_classes > 2 and settings.multiclass == "ovr":
+    if members.family(settings).n_fits > 1:
         starts = None if theta is None else theta.reshape(len(theta), n_classes, -1)
         result = Result.interleave(
             [

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from jaxlogreg.engine.paths import SMALLEST_L1_RATIO, largest_alpha, solve_path
-from jaxlogreg.engine.policy import on_device
-from jaxlogreg.engine.problem import Problem
 from jaxlogreg.fitting import reporting
 from jaxlogreg.inputs.arrays import as_numbers, require_finite
 from jaxlogreg.inputs.dataset import Dataset, read_data
 from jaxlogreg.inputs.settings import Settings
-from jaxlogreg.models import Models
+from jaxlogreg.planning.hardware import on_device
+from jaxlogreg.planning.problem import Problem
+from jaxlogreg.results.models import Models
 
 
 def fit_path(
@@ -69,7 +69,7 @@ def choose_alphas(
         counts_rows = data.weights is not None and not (data.weights % 1).any()
         n_rows = data.weights.sum() if counts_rows else problem.n_rows  # type: ignore[union-attr]
         min_ratio = 0.01 if n_rows < problem.n_columns else 1e-4
-        if not problem.l1_ratio:
+        if not problem.penalty.l1_ratio:
             min_ratio *= SMALLEST_L1_RATIO
     elif not 0 < min_ratio < 1:
         raise ValueError(f"min_ratio must be between 0 and 1, not {min_ratio!r}")

@@ -9,7 +9,7 @@ import numpy as np
 from jaxlogreg.exceptions import ConvergenceWarning, SeparationWarning
 from jaxlogreg.inputs.arrays import require_finite
 from jaxlogreg.inputs.dataset import Dataset
-from jaxlogreg.model import Model
+from jaxlogreg.results.model import Model
 from jaxlogreg.solvers.status import Status
 
 _PACKAGE = str(Path(__file__).parents[1])

@@ -6,18 +6,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxlogreg.engine.batches import Batch, map_groups, solve_batch, solve_together
-from jaxlogreg.engine.drivers import objective_over_rows
-from jaxlogreg.engine.policy import on_device
-from jaxlogreg.engine.problem import Problem
-from jaxlogreg.engine.result import Result
 from jaxlogreg.fitting import reporting
 from jaxlogreg.fitting.single import fit_dataset
+from jaxlogreg.inference.distributions import normal_p_values
 from jaxlogreg.inference.profile import summed_cost
 from jaxlogreg.inputs.arrays import as_matrix, is_sparse
 from jaxlogreg.inputs.dataset import read_arrays
 from jaxlogreg.inputs.settings import Settings
-from jaxlogreg.models import STATUS_NAMES
-from jaxlogreg.solvers.metric import metric_at
+from jaxlogreg.planning.hardware import on_device
+from jaxlogreg.planning.problem import Problem
+from jaxlogreg.planning.result import Result
+from jaxlogreg.results.models import STATUS_NAMES
+from jaxlogreg.routes.direct import objective_of
+from jaxlogreg.solvers.metric import exact_metric
 from jaxlogreg.tabular.frames import column_names, is_frame
 
 if TYPE_CHECKING:
@@ -51,7 +52,6 @@ def _scan(
     candidates: Any, y: Any, covariates: Any, settings: Settings, per_row: tuple[Any, ...]
 ) -> "pd.DataFrame":
     import pandas as pd
-    from scipy.special import ndtr
 
     if np.any(settings.alpha) or settings.lower is not None or settings.upper is not None:
         raise ValueError("A scan gives p-values, so it takes no penalty and no bounds")
@@ -76,10 +76,9 @@ def _scan(
 
     def problem(members: np.ndarray) -> Problem:
         return replace(
-            base,
+            base.repeated(len(members)),
             X=shared,
             last_column=_columns(candidates, members),
-            alpha=np.zeros((len(members), 1)),
             free=free,
         )
 
@@ -90,7 +89,7 @@ def _scan(
         found = solve_together(group, settings, start)
         return found, _last_variance(group, found.theta[:, 0])
 
-    members, fits = zip(*map_groups(batch, fit_group), strict=True)
+    members, fits = zip(*map_groups(batch, fit_group, settings), strict=True)
     places = np.unique(np.concatenate(members), return_index=True)[1]
     result = Result.concatenate([found for found, _ in fits])[places]
     reporting.warn_about_batch(result.status)
@@ -107,7 +106,7 @@ def _scan(
             "estimate": estimate,
             "std_error": std_error,
             "statistic": statistic,
-            "p_value": 2 * ndtr(-abs(statistic)),
+            "p_value": normal_p_values(statistic),
             "status": np.where(result.aliased[:, -1], "aliased", STATUS_NAMES[result.status]),
         }
         | ({"firth": result.is_firth} if settings.firth else {})
@@ -124,10 +123,10 @@ def _columns(candidates: Any, members: np.ndarray) -> np.ndarray:
 
 
 def _last_variance(group: Problem, theta: np.ndarray) -> np.ndarray:
-    objective, _ = objective_over_rows(group)
+    objective, _ = objective_of(group)
     last = np.zeros_like(theta)
     last[:, -1] = 1
-    whitened = metric_at(objective, theta, "exact", np.float64).whiten(last)
+    whitened = exact_metric(objective, theta, np.float64).whiten(last)
     return (whitened**2).sum(1) / objective.total_weight[:, 0]
 
 
@@ -139,13 +138,13 @@ def _penalised_ratios(
     def held(members: np.ndarray) -> Problem:
         full = batch.problem(chosen[members])
         free = np.append(full.free[0, :-1], False)[None]
-        return replace(full, firth=True, free=free, modelled=full.free)
+        return replace(full, free=free).with_penalty(firth=True, modelled=full.free)
 
     def rise(group: Problem, members: np.ndarray) -> np.ndarray:
         return summed_cost(group, reduced[members]) - summed_cost(group, result[chosen[members]])
 
     restricted = Batch(batch.sizes[chosen], held)
     reduced, ratios = solve_batch(restricted, settings), np.empty(len(chosen))
-    for members, found in map_groups(restricted, rise):
+    for members, found in map_groups(restricted, rise, settings):
         ratios[members] = 2 * found
     return ratios.clip(0)

@@ -5,8 +5,9 @@ Linear predictors are (rows, models, outputs). `y` is as in `Problem`.
 
 import numpy as np
 
-from jaxlogreg import prediction
-from jaxlogreg.engine.scores import CrossValidation
+from jaxlogreg.families import Family, derivatives
+from jaxlogreg.inference.scores import CrossValidation
+from jaxlogreg.inputs import prediction
 from jaxlogreg.inputs.dataset import Dataset
 from jaxlogreg.inputs.schema import Schema
 
@@ -28,7 +29,7 @@ def held_out_scores(
     weights: np.ndarray,
     theta: np.ndarray,
     scoring: str,
-    multiclass: str,
+    family: Family,
 ) -> np.ndarray:
     """Each model's score on `rows`, which have these `weights`. NaN where there is none."""
     if not weights.any():
@@ -40,29 +41,30 @@ def held_out_scores(
     for first in range(0, len(theta), step):
         eta = predictors(X, theta[first : first + step], offset)
         if scoring == "auc":
-            scores.append(mean_auc(eta, y, weights, multiclass))
+            scores.append(mean_auc(eta, y, weights, family))
         else:
-            scores.append(weights @ row_scores(eta, y, scoring, multiclass) / weights.sum())
+            scores.append(weights @ row_scores(eta, y, scoring, family) / weights.sum())
     return np.concatenate(scores)
 
 
-def row_scores(eta: np.ndarray, y: np.ndarray, scoring: str, multiclass: str) -> np.ndarray:
+def row_scores(eta: np.ndarray, y: np.ndarray, scoring: str, family: Family) -> np.ndarray:
     """The log loss or the accuracy: (rows, models)."""
     if eta.shape[2] > 1:
         if scoring == "accuracy":
             return (eta.argmax(2) == y[:, None]).astype(np.float64)
-        return -prediction.log_probabilities(eta, None, multiclass)[np.arange(len(y)), :, y]
-    eta, share = eta[..., 0], y.astype(np.float64)[:, None]
+        return -family.log_probabilities(eta)[np.arange(len(y)), :, y]
+    share = y.astype(np.float64)
     if scoring == "accuracy":
-        return np.where(eta >= 0, share, 1 - share)
-    return ((eta > 0) - share) * eta - prediction.log_sigmoid(abs(eta))
+        return np.where(eta[..., 0] >= 0, share[:, None], 1 - share[:, None])
+    with np.errstate(under="ignore"):
+        return derivatives.loss(family, eta.transpose(1, 2, 0), share[None])[:, 0].T
 
 
-def mean_auc(eta: np.ndarray, y: np.ndarray, weights: np.ndarray, multiclass: str) -> np.ndarray:
+def mean_auc(eta: np.ndarray, y: np.ndarray, weights: np.ndarray, family: Family) -> np.ndarray:
     """Beyond two classes, the mean over the classes at hand of each against the rest."""
     if eta.shape[2] == 1:
         return _auc(eta[..., 0], weights * y, weights * (1.0 - y))
-    logs = prediction.log_probabilities(eta, None, multiclass)
+    logs = family.log_probabilities(eta)
     classes = np.unique(y[weights > 0])
     return np.mean([_auc(logs[..., k], weights * (y == k), weights * (y != k)) for k in classes], 0)
 

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from jaxlogreg.engine.batches import solve_problem
-from jaxlogreg.engine.policy import on_device
 from jaxlogreg.fitting import reporting
 from jaxlogreg.fitting.resident import fit_resident
 from jaxlogreg.fitting.start import read_start
@@ -14,7 +13,7 @@ from jaxlogreg.inputs.arrays import from_dlpack
 from jaxlogreg.inputs.dataset import Dataset, read_arrays, read_formula
 from jaxlogreg.inputs.resident import stays_on_device
 from jaxlogreg.inputs.settings import Settings
-from jaxlogreg.model import Model
+from jaxlogreg.results.model import Model
 
 
 def fit(
@@ -43,6 +42,7 @@ def fit(
     learning_rate: float | None = None,
     keep_iterates: bool = False,
     device: Any = None,
+    compile: bool | None = None,
 ) -> Model:
     """Fit a logistic regression. Columns need no scaling, and nothing given is changed.
 
@@ -72,6 +72,8 @@ def fit(
         learning_rate: With "gd", the textbook iteration on the raw columns.
         keep_iterates: Record `theta` at each iteration in `history`.
         device: A JAX device, "cpu" or "gpu"; by default that of X, or else JAX's own.
+        compile: True for one compiled loop, which pays where a shape is fitted thousands of times;
+            False for none. By default, whichever returns sooner. `Model.plan` tells.
 
     >>> model = fit([[0], [0], [1], [1], [1]], ["no", "yes", "no", "yes", "yes"])
     >>> model.predict_proba([[1]]).round(3)
@@ -96,12 +98,12 @@ def fit(
         upper=upper,
         firth=firth,
         device=device,
+        compile=compile,
     )
-    if type(X) is not np.ndarray and stays_on_device(X := from_dlpack(X), device) and X.ndim == 2:
+    if type(X) is not np.ndarray and stays_on_device(X := from_dlpack(X), settings) and X.ndim == 2:
         _require_one_alpha(settings)
         per_row = {"weights": weights, "offset": offset, "trials": trials}
-        if (model := fit_resident(X, y, settings, per_row, start)) is not None:
-            return model
+        return fit_resident(X, y, settings, per_row, start)
     return fit_dataset(read_arrays(X, y, settings, weights, offset, trials), settings, start)
 
 
@@ -135,8 +137,7 @@ def _require_one_alpha(settings: Settings) -> None:
 
 def fit_dataset(data: Dataset, settings: Settings, start: Any = None) -> Model:
     _require_one_alpha(settings)
-    with on_device(settings.device):
-        problem = data.problem(settings)
+    problem = data.problem(settings)
     result = solve_problem(problem, settings, read_start(start, problem))
     reporting.raise_for_bad_data(result.status, data)
     model = Model(result, data.labels.classes, data.labels.event, data.schema, settings, data)

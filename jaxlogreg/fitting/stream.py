@@ -6,37 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from jaxlogreg.engine import layout
-from jaxlogreg.engine.batches import check_width, solve_problem
-from jaxlogreg.engine.detached import DetachedProblem
-from jaxlogreg.engine.policy import on_device
-from jaxlogreg.engine.problem import Options, Problem
-from jaxlogreg.engine.resolve import attempt, screened
-from jaxlogreg.engine.resolve_detached import solve_detached
-from jaxlogreg.engine.stream import Stream
-from jaxlogreg.engine.threads import double_precision
+from jaxlogreg.engine.batches import solve_problem
 from jaxlogreg.fitting.detached import detached_model
 from jaxlogreg.fitting.start import read_start
 from jaxlogreg.inputs.chunks import ChunkReader
-from jaxlogreg.inputs.penalty import column_deviations, with_penalty
+from jaxlogreg.inputs.problem import standardized
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.inputs.survey import Survey
-from jaxlogreg.model import Model
-from jaxlogreg.solvers import choice
-from jaxlogreg.solvers.status import Status
-
-HESSIAN_WORTH_PASSES = 60
-"""Reading a pass takes so long that a Hessian of this cost is worth having in each one."""
-START_RIDGE = 0.1
-"""In standardised units: enough to keep a sample's fit finite, and too little to move it."""
+from jaxlogreg.planning.problem import Problem
+from jaxlogreg.results.model import Model
+from jaxlogreg.routes.direct import center_of
+from jaxlogreg.routes.stream import Stream
+from jaxlogreg.rows.threads import Arithmetic
 
 
 def fit_stream(chunks: Callable[[], Iterable[Any]], *, start: Any = None, **options: Any) -> Model:
     """Fit rows that need not fit in memory, exactly and in a few passes.
 
     Each call of `chunks()` yields the same rows again, in pieces `(X, y[, weights, offset])` of any
-    size and order. The options are those of `fit`, less `trials`, `firth` and the solvers that run
-    only in one compiled loop: "bfgs" and optax optimisers.
+    size and order. The options are those of `fit`, less `trials`, `firth` and optax optimisers.
 
     >>> def chunks():
     ...     yield [[0], [1], [1]], ["no", "no", "yes"]
@@ -46,36 +34,20 @@ def fit_stream(chunks: Callable[[], Iterable[Any]], *, start: Any = None, **opti
     """
     settings = _streamable(options)
     reader = ChunkReader(chunks)
-    with on_device(settings.device), double_precision():
+    with Arithmetic():
         survey = Survey(reader, settings)
-        sample = survey.sample.unpenalised(settings)
+        sample = survey.sample.unstandardized(settings)
 
         def read() -> Iterator[Problem]:
-            return (survey.dataset(chunk).unpenalised(settings) for chunk in reader.read())
+            return (survey.dataset(chunk).unstandardized(settings) for chunk in reader.read())
 
-        solving = replace(settings, solver=_solver(settings, sample, reader.n_rows))
-        stream = Stream(
-            read,
-            reader.n_rows,
-            reader.largest_chunk,
-            survey.totals(sample),
-            sample,
-            layout.center_of(sample),
-            fuses_hessian=solving.solver == "newton",
-        )
-        problem = with_penalty(DetachedProblem.like(sample, stream, survey.total_weight), settings)
-        check_width(problem)
-        given = read_start(start, problem)
-
-        def start_for(problem: Problem) -> np.ndarray | None:
-            if given is not None or settings.learning_rate is not None:
-                return screened(problem, solving, given)
-            return _fit_sample(problem, sample)
-
-        result = solve_detached(problem, solving, start_for)
-        if survey.is_complete and (result.status == Status.SEPARATED).any():
-            # With every row at hand, the verdict can be exact.
-            result = solve_problem(with_penalty(sample, settings), settings, given)
+        totals, center = survey.totals(sample), center_of(sample)
+        stream = Stream(read, reader.n_rows, totals, sample, survey.is_complete, center)
+        problem = sample.with_source(stream, survey.total_weight)
+        if problem.job.is_smooth and problem.plan(settings).solver == "newton":
+            problem = replace(problem, X=replace(stream, fuses_hessian=True))
+        problem = standardized(problem, settings)
+        result = solve_problem(problem, settings, read_start(start, problem))
         return detached_model(problem, result, survey.sample, settings, survey.weight_kind)
 
 
@@ -92,30 +64,8 @@ def _streamable(options: dict[str, Any]) -> Settings:
         raise TypeError("alpha must be one number")
     if settings.firth:
         raise ValueError("firth cannot be streamed. Use a penalty (alpha > 0), or use fit.")
-    if choice.choose_rule(settings.solver, "exact", None, False).needs_program:
+    if not isinstance(settings.solver, str):
         raise ValueError(
-            "'bfgs' and optax optimisers need all rows in memory. Use solver='auto' for a stream."
+            "An optax optimiser needs all rows in memory. Use solver='auto' for a stream."
         )
     return settings
-
-
-def _solver(settings: Settings, sample: Problem, n_rows: int) -> Any:
-    """Newton's method needs the fewest passes."""
-    shape = replace(sample.shape, n_rows=n_rows)
-    is_affordable = (
-        shape.n_parameters <= choice.MAX_DENSE_PARAMETERS
-        and shape.metric_cost("exact") <= HESSIAN_WORTH_PASSES
-    )
-    return "newton" if settings.solver == "auto" and is_affordable else settings.solver
-
-
-def _fit_sample(problem: Problem, sample: Problem) -> np.ndarray | None:
-    """A start close to the optimum, even where the sample alone is separated or singular."""
-    own = replace(sample, free=problem.free, lower=problem.lower, upper=problem.upper)
-    if problem.may_diverge.any():
-        ridge = START_RIDGE * problem.weights.sum() / problem.n_rows  # type: ignore[union-attr]
-        own = replace(own, alpha=np.full_like(own.alpha, ridge), unit=column_deviations(sample))
-    else:
-        own = replace(own, l1_ratio=problem.l1_ratio, factor=problem.factor, unit=problem.unit)
-    theta = attempt(own, Options(tol=1e-10), None).theta.reshape(problem.n_models, -1)
-    return theta if np.isfinite(theta).all() else None

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from jaxlogreg.engine.batches import Batch, map_groups
-from jaxlogreg.engine.problem import Problem
-from jaxlogreg.engine.result import Result
 from jaxlogreg.inference.statistics import Statistics
 from jaxlogreg.inference.training import measure_problem
 from jaxlogreg.inputs.dataset import Dataset, weight_kind
 from jaxlogreg.inputs.members import Members
 from jaxlogreg.inputs.settings import Settings
+from jaxlogreg.planning.plan import Options
+from jaxlogreg.planning.problem import Problem
+from jaxlogreg.planning.result import Result
 
 
 def measure_batch(
@@ -31,7 +32,7 @@ def measure_batch(
             own = result[members * n_fits + fit]
             return measure_problem(problem, own, _weight_kind(weights, settings), weights, trials)
 
-        for members, found in map_groups(batch, work):
+        for members, found in map_groups(batch, work, Options(compile=False)):
             _collect(collected, len(result.cost), members * n_fits + fit, found)
     statistics = Statistics(**{f.name: collected.get(f.name) for f in fields(Statistics)})  # type: ignore[arg-type]
     n_dropped = data.n_dropped if isinstance(data, Dataset) else 0
@@ -43,7 +44,7 @@ def _batch(data: Members | Dataset, alpha: np.ndarray, settings: Settings, event
         return data.batch(settings, event)
     one = data.problem(replace(settings, alpha=0.0))
     one = one if event is None else one.models(slice(event, event + 1))
-    return Batch.of(replace(one, alpha=alpha[:, None]))
+    return Batch.of(one.with_penalty(alpha=alpha[:, None]))
 
 
 def _picked(values: Any, members: np.ndarray, problem: Problem) -> np.ndarray | None:

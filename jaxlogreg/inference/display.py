@@ -22,9 +22,9 @@ class Summary:
 
     def __str__(self) -> str:
         parts = [
-            [printable(self.title), *_text_table(self.about, 2)],
-            _text_table(self.cells, self.n_labels),
-            _text_table(self.measures, 2),
+            [printable(self.title), *text_table(self.about, 2)],
+            text_table(self.cells, self.n_labels),
+            text_table(self.measures, 2),
             list(map(printable, self.notes)),
         ]
         return "\n\n".join("\n".join(lines) for lines in parts if lines)
@@ -47,7 +47,7 @@ class Summary:
         )
 
 
-def _text_table(rows: list, n_labels: int) -> list[str]:
+def text_table(rows: list, n_labels: int) -> list[str]:
     rows = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [

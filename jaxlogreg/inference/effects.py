@@ -9,15 +9,10 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxlogreg.backend import Array
-from jaxlogreg.design.rows import Block
-from jaxlogreg.engine.drivers import objective_over_rows
-from jaxlogreg.engine.problem import dense_if_cheap
-from jaxlogreg.engine.threads import double_precision
+from jaxlogreg.families import Family, derivatives
 from jaxlogreg.inference.covariance import Covariance
 from jaxlogreg.inference.fitted import Fitted
 from jaxlogreg.inference.table import Columns, wald_columns
@@ -31,27 +26,32 @@ from jaxlogreg.inference.variables import (
 )
 from jaxlogreg.inputs.arrays import as_matrix
 from jaxlogreg.objective import terms
-from jaxlogreg.objective.losses import sigmoid
+from jaxlogreg.planning.problem import dense_if_cheap
+from jaxlogreg.routes.direct import objective_of
+from jaxlogreg.rows.block import Block
+from jaxlogreg.rows.threads import Arithmetic
 
 STEP = 1e-5
 """For central differences through a formula's transforms, relative to a variable's spread."""
 
 
-def _probability_sums(block: Block, theta: Array) -> Array:
-    def probabilities(eta: Array) -> Array:
-        chances = sigmoid(eta) if eta.shape[1] == 1 else jax.nn.softmax(eta, axis=1)
-        return block.weights[:, None] * chances
-
-    values, pull_back = jax.vjp(probabilities, terms.linear_predictor(block, theta))
-    n_models, n_outputs, n_rows = values.shape
-    units = jnp.eye(n_outputs, dtype=theta.dtype)[:, None, :, None] * jnp.ones_like(values)
-    slopes = jax.vmap(pull_back, out_axes=1)(units)[0].reshape(n_models, -1, n_rows)
-    gradients = terms.transpose_times(block, slopes).reshape(n_models, n_outputs, -1)
-    return jnp.concatenate([values.sum(-1, keepdims=True), gradients], -1)
+def _probability_sums(block: Block, family: Family, theta: Array) -> Array:
+    eta = terms.linear_predictor(block, theta)
+    return _with_gradients(block, *derivatives.mean_and_slopes(family, eta, block.y))
 
 
-def _slope_sums(block: Block, theta: Array, direction: Array) -> Array:
-    return jax.jvp(lambda theta: _probability_sums(block, theta), (theta,), (direction,))[1]
+def _slope_sums(block: Block, family: Family, theta: Array, output: int) -> Array:
+    """The derivative of `_probability_sums` by one output's intercept."""
+    eta = terms.linear_predictor(block, theta)
+    change = np.broadcast_to(np.eye(eta.shape[1])[output, :, None], eta.shape)
+    return _with_gradients(
+        block, *derivatives.change_of_mean_and_slopes(family, eta, block.y, change)
+    )
+
+
+def _with_gradients(block: Block, values: Array, slopes: Array) -> Array:
+    gradients = block.X.transpose_times(block.weighted(slopes)).reshape(*values.shape[:2], -1)
+    return np.concatenate([block.total(values)[..., None], gradients], -1)
 
 
 class _Averages:
@@ -62,8 +62,8 @@ class _Averages:
 
     def _mean(self, term: Any, *args: Any, objective: Any = None) -> np.ndarray:
         objective = objective or self._training.objective
-        with double_precision():
-            return objective.rows.sum(term, *args) / objective.total_weight[..., None]
+        with Arithmetic():
+            return objective.sum(term, *args) / objective.total_weight[..., None]
 
     def _gradient(self, quantity: np.ndarray) -> np.ndarray:
         """A view (M, C, K, 1 + d)."""
@@ -81,10 +81,8 @@ class _Averages:
 
     @cached_property
     def _intercept_slopes(self) -> np.ndarray:
-        _, n_outputs, width = self._theta.shape
-        units = np.eye(n_outputs)[:, :, None] * (np.arange(width) == 0)
-        directions = (np.broadcast_to(unit, self._theta.shape) for unit in units)
-        return np.stack([self._mean(_slope_sums, self._theta, own) for own in directions], -1)
+        outputs = range(self._theta.shape[1])
+        return np.stack([self._mean(_slope_sums, self._theta, own) for own in outputs], -1)
 
     def column_slope(self, column: int) -> np.ndarray:
         """A column moves each linear predictor as its coefficient times the intercept would."""
@@ -101,8 +99,8 @@ class _Averages:
         return dense_if_cheap(self._schema.matrix(self._variables | {name: values})[0])
 
     def _with_matrix(self, X: Any) -> np.ndarray:
-        with double_precision():
-            objective, _ = objective_over_rows(replace(self._training.problem, X=X))
+        with Arithmetic():
+            objective, _ = objective_of(replace(self._training.problem, X=X))
         return self._mean(_probability_sums, self._theta, objective=objective)
 
     def with_variable(self, name: str, values: np.ndarray) -> np.ndarray:

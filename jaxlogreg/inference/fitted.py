@@ -4,11 +4,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from jaxlogreg.engine.result import Result
+from jaxlogreg.families import Family
 from jaxlogreg.inference.statistics import Statistics, has_errors
 from jaxlogreg.inputs.dataset import Dataset
 from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.inputs.settings import Settings
+from jaxlogreg.planning.result import Result
 
 INTERCEPT = "Intercept"
 
@@ -18,6 +19,8 @@ class Fitted(Protocol):
     def result(self) -> Result: ...
     @property
     def classes(self) -> np.ndarray: ...
+    @property
+    def family(self) -> Family: ...
     @property
     def event_index(self) -> int | None: ...
     @property
@@ -30,10 +33,6 @@ class Fitted(Protocol):
     def cv(self) -> Any: ...
     @property
     def fit_statistics(self) -> Statistics: ...
-
-
-def is_softmax(model: Fitted) -> bool:
-    return model.result.theta.shape[1] > 1
 
 
 def term_names(schema: Schema) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 from jaxlogreg.inference import robust
 from jaxlogreg.inference.covariance import Covariance, flattened
 from jaxlogreg.inference.distributions import ChiSquare
-from jaxlogreg.inference.fitted import Fitted, is_softmax, term_columns, term_names
+from jaxlogreg.inference.fitted import Fitted, term_columns, term_names
 from jaxlogreg.inference.likelihood_ratio import require_likelihood, single_fits
 from jaxlogreg.inference.profile import deviance_increase
 from jaxlogreg.inference.table import Columns, estimates
@@ -19,13 +19,13 @@ def _in_table(model: Fitted) -> np.ndarray:
     """(K, 1 + d): the parameters that have a row in the table."""
     is_shown = np.ones(model.result.theta.shape[1:], bool)
     is_shown[:, 0] = model.settings.fit_intercept
-    is_shown[0] &= not is_softmax(model)
+    is_shown[0] &= not model.family.has_shift
     return is_shown
 
 
 def covariance_matrix(model: Fitted, cov: str | None, cluster: Any, data: Any) -> np.ndarray:
     matrix = flattened(robust.choose(model, cov, cluster, data).covariance.uncentred())
-    is_known = np.isfinite(estimates(model.result)).reshape(len(matrix), -1)
+    is_known = np.isfinite(estimates(model.result, model.family)).reshape(len(matrix), -1)
     matrix = np.where(is_known[:, None] & is_known[:, :, None], matrix, np.nan)
     shown = np.flatnonzero(_in_table(model))
     matrix = matrix[:, shown[:, None], shown]
@@ -35,7 +35,7 @@ def covariance_matrix(model: Fitted, cov: str | None, cluster: Any, data: Any) -
 def wald_test(model: Fitted, covariance: Covariance, hypotheses: Any, value: Any) -> ChiSquare:
     if len(model.result.cost) > 1:
         raise ValueError("One-vs-all models have no joint covariance. Use softmax.")
-    contrasts, theta = _contrasts(model, hypotheses), estimates(model.result)[0]
+    contrasts, theta = _contrasts(model, hypotheses), estimates(model.result, model.family)[0]
     is_unknown = ((contrasts != 0).any(0) & ~np.isfinite(theta)).any(0)
     if is_unknown.any():
         name = term_names(model.schema)[is_unknown.argmax()]
@@ -98,7 +98,7 @@ def _marked(model: Fitted, name: Any, is_shown: np.ndarray) -> np.ndarray:
     is_marked = is_shown.copy()
     if isinstance(name, tuple):
         labels = model.classes.tolist()
-        if not is_softmax(model) or len(name) != 2 or name[0] not in labels[1:]:
+        if not model.family.has_shift or len(name) != 2 or name[0] not in labels[1:]:
             raise ValueError(f"{name!r} is not the (class, term) of a row of a softmax table")
         is_marked &= np.arange(len(labels))[:, None] == labels.index(name[0])
         name = name[1]
@@ -120,7 +120,7 @@ def drop_terms(model: Fitted, data: Any) -> Columns:
     sets = [1 + np.array(columns) for columns in terms.values()]
     tests = []
     for problem, result in single_fits(model, data) if sets else ():
-        per_column = max(problem.loss.n_outputs - 1, 1)
+        per_column = problem.family.n_contrasts
         for columns, rise in zip(sets, deviance_increase(problem, result, sets), strict=True):
             df = per_column * int((~result.aliased[0, columns]).sum())
             tests.append(ChiSquare.of(float(rise), df))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxlogreg.inference.covariance import Covariance
-from jaxlogreg.inference.fitted import Fitted, is_softmax, require_errors
+from jaxlogreg.inference.fitted import Fitted, require_errors
 from jaxlogreg.inference.robust import with_matrices
 from jaxlogreg.inference.rowwise import RowFit, discounted
 from jaxlogreg.inference.training import training_data
@@ -31,21 +31,11 @@ def residuals(model: Fitted, kind: str, data: Any) -> np.ndarray:
         return _by_row(rows.residual)
     with np.errstate(all="ignore"):
         if kind == "pearson":
-            variance = rows.fitted if is_softmax(model) else rows.fitted * rows.rest
-            scaled = rows.residual * np.sqrt(unit / variance)
+            scaled = rows.residual * np.sqrt(unit / rows.variance)
             return _by_row(np.where(rows.residual * unit == 0, 0, scaled))
-
-        def surprise(share: np.ndarray, log_fitted: np.ndarray) -> np.ndarray:
-            return np.where(share > 0, share * (np.log(share) - log_fitted), 0)
-
-        if is_softmax(model):
-            logs = rows.eta - np.logaddexp.reduce(rows.eta, -1, keepdims=True)
-            loss, sign = surprise(rows.observed, logs).sum(-1, keepdims=True), np.ones(1)
-        else:
-            loss = surprise(rows.observed, -np.logaddexp(0, -rows.eta))
-            loss += surprise(1 - rows.observed, -np.logaddexp(0, rows.eta))
-            sign = np.sign(rows.residual)
-        return _by_row(sign * np.sqrt(2 * unit * np.maximum(loss, 0)))
+        # A row of several outputs has one deviance, and no side.
+        sign = 1 if model.family.is_vector else np.sign(rows.residual)
+        return _by_row(sign * np.sqrt(2 * unit * np.maximum(rows.excess_loss, 0)))
 
 
 def influence(model: Fitted, data: Any) -> tuple[np.ndarray, np.ndarray]:

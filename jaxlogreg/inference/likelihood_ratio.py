@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from jaxlogreg.engine.problem import Problem
-from jaxlogreg.engine.result import Result
 from jaxlogreg.inference.distributions import normal_p_values
-from jaxlogreg.inference.fitted import Fitted, is_softmax, require_errors
+from jaxlogreg.inference.fitted import Fitted, require_errors
 from jaxlogreg.inference.profile import deviance_increase, profile_intervals
 from jaxlogreg.inference.training import training_data
+from jaxlogreg.planning.problem import Problem
+from jaxlogreg.planning.result import Result
 
 
 def require_likelihood(model: Fitted, wanted: str) -> None:
@@ -35,7 +35,7 @@ def profile_columns(
     """What replaces Wald's columns: the intervals, and for Firth's estimates the tests too."""
     require_likelihood(model, "profile intervals")
     found = {name: values.copy() for name, values in wald.items()}
-    outputs = slice(1, None) if is_softmax(model) else 0
+    outputs = slice(1, None) if model.family.has_shift else 0
     for index, (problem, result) in enumerate(single_fits(model, data)):
         ends = profile_intervals(problem, result, wald["std_error"][index, outputs], level)
         found["conf_low"][index, outputs], found["conf_high"][index, outputs] = ends

@@ -4,8 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from jaxlogreg import prediction
-from jaxlogreg.engine.problem import Problem
 from jaxlogreg.inference.distributions import ChiSquare
 from jaxlogreg.inference.fitted import Fitted
 from jaxlogreg.inference.likelihood_ratio import require_likelihood
@@ -13,6 +11,8 @@ from jaxlogreg.inference.profile import deviance_increase
 from jaxlogreg.inference.robust import with_matrices
 from jaxlogreg.inference.rowwise import RowFit
 from jaxlogreg.inference.training import Training, training_data
+from jaxlogreg.inputs import prediction
+from jaxlogreg.planning.problem import Problem
 
 _NOT_NESTED = "The models are not nested: the first is no special case of the second"
 _OTHER_ROWS = (

@@ -4,35 +4,35 @@ import numpy as np
 
 from jaxlogreg.inference.sums import FitSums, intercept_sums
 from jaxlogreg.objective.objective import Objective
-from jaxlogreg.solvers.metric import join_blocks
+from jaxlogreg.objective.terms import join_blocks
 
 MAX_PASSES = 200
 
 
 def null_loss(objective: Objective, sums: FitSums) -> np.ndarray:
     """(M,). Only an offset calls for further passes, and those do not read X."""
-    class_weights, has_intercept = sums.class_weights, objective.free[:, :1]
+    class_weights, has_intercept = sums.class_weights, objective.has_intercept
     total = class_weights.sum(-1, keepdims=True)
     shares = class_weights / total
     if not sums.n_offsets:
         predicted = np.where(has_intercept, shares, 1 / shares.shape[-1])
         return -np.where(class_weights > 0, class_weights * np.log(predicted), 0).sum(-1)
-    start = objective.likelihood.loss.intercept_for(shares) - sums.offset / total
-    start = np.broadcast_to(start, (len(sums.loss), objective.n_outputs))
+    start = objective.family.intercept_for(shares) - sums.offset / total
+    start = np.broadcast_to(start, (len(sums.loss), objective.family.n_outputs))
     return _minimum(objective, np.where(has_intercept, start, 0))
 
 
 def _minimum(objective: Objective, intercept: np.ndarray) -> np.ndarray:
     """Newton's method within a radius that grows after a gain and shrinks after a loss."""
-    n_outputs, radius = objective.n_outputs, np.full(len(intercept), 4.0)
+    n_outputs, radius = objective.family.n_outputs, np.full(len(intercept), 4.0)
 
     def evaluate(point: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        loss, slope, pairs = objective.rows.sum(intercept_sums, objective.likelihood, point)
+        loss, slope, pairs = objective.rows.sum(intercept_sums, objective.family, point)
         hessian = join_blocks(pairs[..., None, None], n_outputs)[:, :, 0, :, 0]
         # The damping covers the shift that softmax ignores, and tails without curvature.
         damping = np.nan_to_num(1e-12 * (pairs.max(-1) + abs(slope).max(-1))) + 1e-300
         hessian = np.nan_to_num(hessian) + damping[:, None, None] * np.eye(n_outputs)
-        step = -np.linalg.solve(hessian, slope[..., None])[..., 0] * objective.free[:, :1]
+        step = -np.linalg.solve(hessian, slope[..., None])[..., 0] * objective.has_intercept
         return loss, step, -(step * slope).sum(-1)
 
     loss, step, gain = evaluate(intercept)

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxlogreg import prediction
+from jaxlogreg.families import Logit
 from jaxlogreg.inference.covariance import Covariance
 from jaxlogreg.inference.distributions import critical_value
-from jaxlogreg.inference.fitted import Fitted, is_softmax
+from jaxlogreg.inference.fitted import Fitted
 
 
 class Interval(NamedTuple):
@@ -27,7 +27,7 @@ def probability_interval(
         spread = covariance.of_predictors(X)
         if model.event_index is not None:
             logit, variance = eta, spread[0, :, 0, 0]
-        elif is_softmax(model):
+        elif model.family.has_shift:
             logit, variance = _class_logits(eta, spread[0])
         else:
             raise ValueError(
@@ -39,7 +39,7 @@ def probability_interval(
     if diverges.any():
         reach[(abs(X[:, diverges[1:]]).sum(1) > 0) | diverges[0]] = np.nan
     limits = (logit, logit - reach, logit + reach)
-    return Interval(*(prediction.probabilities(own, 1, "")[..., 1] for own in limits))
+    return Interval(*(Logit().probabilities(own)[..., 1] for own in limits))
 
 
 def _class_logits(eta: np.ndarray, spread: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,14 +6,15 @@ import numpy as np
 
 from jaxlogreg.backend import Array, dot
 from jaxlogreg.engine.batches import solve_problem
-from jaxlogreg.engine.drivers import objective_over_rows
-from jaxlogreg.engine.problem import Options, Problem
-from jaxlogreg.engine.result import Result
-from jaxlogreg.engine.threads import double_precision
 from jaxlogreg.inference.distributions import critical_value
 from jaxlogreg.objective.objective import Objective, Point
+from jaxlogreg.planning.plan import Options
+from jaxlogreg.planning.problem import Problem
+from jaxlogreg.planning.result import Result
+from jaxlogreg.routes.direct import objective_of
+from jaxlogreg.rows.threads import Arithmetic
 from jaxlogreg.solvers.loop import Method, minimise
-from jaxlogreg.solvers.metric import metric_at
+from jaxlogreg.solvers.metric import Metric, exact_metric
 from jaxlogreg.solvers.rules.lbfgs import LBFGS
 from jaxlogreg.solvers.status import Status
 from jaxlogreg.solvers.stopping import Limits
@@ -32,10 +33,10 @@ def profile_intervals(
     A separated term's interval is open on the side or sides to which it diverges. Terms that were
     not fitted, and ends that were not found, get NaN.
     """
-    problem, n_outputs = _as_fitted(problem, result), problem.loss.n_outputs
+    problem, n_outputs = _as_fitted(problem, result), problem.n_outputs
     width = 1 + problem.n_columns
     contrasts = np.eye(n_outputs * width)
-    if n_outputs > 1:
+    if problem.family.has_shift:
         contrasts = contrasts[width:] - np.tile(contrasts[:width], (n_outputs - 1, 1))
     divergence = result.divergence.ravel()[-len(contrasts) :]
     is_fitted = np.tile(problem.free[0], len(contrasts) // width) & np.isfinite(result.cost[0])
@@ -47,14 +48,14 @@ def profile_intervals(
     end, term = np.nonzero(is_fitted & ~is_open)
     critical = critical_value(level)
     most = max(GROUP_ENTRIES // (n_outputs * width) ** 2, 1)
-    with double_precision():
+    with Arithmetic():
         for group in np.array_split(np.arange(len(term)), -(-len(term) // most) or 1):
             if len(group):
                 own, side = term[group], sides[end[group]]
                 guess = critical * np.ravel(std_errors)[own, None]
                 found = _upper_ends(problem, result, side * contrasts[own], guess, critical**2)
                 ends[end[group], own] = (side * found)[:, 0]
-    low, high = ends.reshape(2, *(() if n_outputs == 1 else (n_outputs - 1,)), width)
+    low, high = ends.reshape(2, *[n_outputs - 1] * problem.family.has_shift, width)
     return low, high
 
 
@@ -68,30 +69,30 @@ def deviance_increase(problem: Problem, result: Result, column_sets: list) -> np
     for own, columns in zip(free, column_sets, strict=True):
         own[np.asarray(columns, int)] = False
     increase = np.empty(len(free))
-    with double_precision():
+    with Arithmetic():
         full = summed_cost(problem, result)
         # Columns are centred only beside an intercept, so the two kinds cannot share a batch.
         for has_intercept in np.unique(free[:, 0]):
             members = free[:, 0] == has_intercept
-            reduced = replace(
-                problem, alpha=problem.alpha.repeat(members.sum(), 0), free=free[members]
+            reduced = replace(problem.repeated(members.sum()), free=free[members])
+            increase[members] = 2 * (
+                summed_cost(reduced, solve_problem(reduced, Options(compile=False))) - full
             )
-            increase[members] = 2 * (summed_cost(reduced, solve_problem(reduced, Options())) - full)
     return increase.clip(0)
 
 
 def _as_fitted(problem: Problem, result: Result) -> Problem:
     free = problem.free & ~result.aliased
-    return replace(problem, free=free, modelled=free, firth=bool(result.is_firth[0]))
+    return replace(problem, free=free).with_penalty(modelled=free, firth=bool(result.is_firth[0]))
 
 
 def summed_cost(problem: Problem, result: Result) -> np.ndarray:
     """(M,), with Firth's penalty where it applies. NaN for a fit that did not finish."""
     cost = result.cost * (problem.n_rows if problem.weights is None else problem.weights.sum())
-    if problem.firth is True:
-        objective, _ = objective_over_rows(problem)
+    if problem.job.has_prior:
+        objective, _ = objective_of(problem)
         mean = objective.evaluate(result.theta[:, 0]).cost
-        cost = (mean * objective.total_weight - objective.firth_ceiling / 2)[:, 0]
+        cost = (mean * objective.total_weight - objective.prior.ceiling / 2)[:, 0]  # type: ignore[union-attr]
     return np.where(np.isin(result.status, (Status.CONVERGED, Status.SEPARATED)), cost, np.nan)
 
 
@@ -109,20 +110,11 @@ class _Constrained(Objective):
     def project(self, theta: Array) -> Array:
         return theta + self.slide * (self.value - dot(self.contrast, theta))
 
-    def evaluate(self, theta: Array, is_rough: bool = False) -> Point:
-        _, cost, gradient = super().evaluate(self.project(theta), is_rough)
+    def evaluate(self, theta: Array) -> Point:
+        _, cost, gradient = super().evaluate(self.project(theta))
         # The constant lets a relative tolerance be met where separation takes the cost to zero.
-        cost = cost + 1 / self.total_weight
+        cost = cost + 1 / self.each.column(self.total_weight)
         return Point(theta, cost, gradient - self.contrast * dot(self.slide, gradient))
-
-    def without_rows(self) -> Objective:
-        return _with_class(self, Objective).without_rows()
-
-
-def _with_class(objective: Objective, cls: type[Objective], **more: Array) -> Objective:
-    return cls(
-        **{name: getattr(objective, name) for name in Objective.__dataclass_fields__}, **more
-    )
 
 
 def _upper_ends(
@@ -132,14 +124,12 @@ def _upper_ends(
 
     This is Newton's method on each profile, kept inside a bracket.
     """
-    objective, null = objective_over_rows(
-        replace(problem, alpha=problem.alpha.repeat(len(contrast), 0))
-    )
+    objective, null = objective_of(problem.repeated(len(contrast)))
     weight, theta = objective.total_weight, result.theta.reshape(1, -1).repeat(len(contrast), 0)
     least, estimate = objective.evaluate(theta).cost, dot(contrast, theta)
-    is_regular = result.status[0] == Status.CONVERGED and objective.n_outputs == 1
-    kind = "pooled" if is_regular and problem.n_rows > 4096 else "exact"
-    method = Method(LBFGS(), kind, np.float64, 3)
+    method, shared = Method(LBFGS(), "exact", history_slots=3), None
+    if result.status[0] == Status.CONVERGED:  # the optimum's Hessian is close to every profile's
+        shared = exact_metric(objective_of(problem)[0], theta[:1], np.float64)
     tol = 1e-11 / (1 + least * weight)
     limits = Limits(tol, max_iter=300, patience=12.0, may_diverge=np.False_, certify=np.False_)
 
@@ -150,15 +140,18 @@ def _upper_ends(
     value = np.where(diverges, dot(contrast, theta), estimate + np.nan_to_num(guess, posinf=0))
     ends, stride = np.full_like(estimate, np.nan), None
     for _ in range(MAX_ROUNDS):
-        metric = metric_at(objective, theta, kind, np.float64)
+        metric = shared or exact_metric(objective, theta, np.float64)
         slide = metric.unwhiten(metric.whiten(contrast))
         variance = dot(contrast, slide)
         slide = slide / variance
         # How far one round may go. It doubles, so any distance is covered soon.
         stride = 2 * (np.sqrt(variance / weight) if stride is None else stride)
-        held = _with_class(objective, _Constrained, contrast=contrast, slide=slide, value=value)
-        assert isinstance(held, _Constrained)
-        outcome = minimise(held, null, held.project(theta), method, limits)
+        held = _Constrained(**vars(objective), contrast=contrast, slide=slide, value=value)
+
+        def measure(theta: Array, is_slow: bool, first: Metric = metric) -> Metric:
+            return exact_metric(objective, theta, np.float64) if is_slow else first
+
+        outcome = minimise(held, null, held.project(theta), method, limits, measure)
         point = objective.evaluate(held.project(outcome.theta))
         excess = 2 * weight * (point.cost - least) - rise
         step = -excess / (2 * weight * dot(slide, point.gradient))

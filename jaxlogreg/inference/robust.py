@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxlogreg.engine.drivers import objective_over_rows
-from jaxlogreg.engine.threads import double_precision
 from jaxlogreg.inference.covariance import CHUNK_ELEMENTS, Covariance, recentred
 from jaxlogreg.inference.fitted import Fitted, require_errors
 from jaxlogreg.inference.rowwise import RowFit, discounted
 from jaxlogreg.inference.statistics import Statistics
 from jaxlogreg.inference.sums import score_products
 from jaxlogreg.inference.training import Training, measure_dataset, training_data
-from jaxlogreg.solvers.metric import join_blocks
+from jaxlogreg.objective.terms import join_blocks
+from jaxlogreg.routes.direct import objective_of
+from jaxlogreg.rows.threads import Arithmetic
 from jaxlogreg.tabular.frames import column_names, column_values
 
 KINDS = ("classical", "HC0", "HC1", "HC2", "HC3")
@@ -82,10 +82,10 @@ def _row_meat(model: Fitted, training: Training, kind: str, bread: Covariance) -
     if np.isnan(scores).any():
         raise ValueError(f"{kind} is undefined, because a row has leverage 1. Use HC0 or HC1.")
     scored = replace(problem, weights=np.sqrt(training.copies)[None], offset=scores.swapaxes(1, 2))
-    with double_precision():
-        objective, _ = objective_over_rows(scored)
-        blocks = objective.rows.sum(score_products, objective.center)
-    return recentred(join_blocks(blocks, objective.n_outputs), bread.center - objective.center)
+    with Arithmetic():
+        objective, _ = objective_of(scored)
+        blocks = objective.rows.sum(score_products)
+    return recentred(join_blocks(blocks, problem.n_outputs), bread.center - objective.center)
 
 
 def _cluster_meat(

@@ -1,47 +1,56 @@
 """Fitted values, scores and curvature row by row, as (M, n, K) and (M, n, K, K)."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from jaxlogreg import prediction
-from jaxlogreg.engine.problem import Problem
+from jaxlogreg.families import Family, derivatives
+from jaxlogreg.inputs import prediction
+from jaxlogreg.planning.problem import Problem
+from jaxlogreg.rows.block import own_labels
 
 
 @dataclass(frozen=True)
 class RowFit:
-    """`rest` is 1 − `fitted`, without the rounding of that subtraction."""
+    """`eta` (M, K, n) and `y` (M, n) are as in a block."""
 
+    family: Family
     eta: np.ndarray
-    observed: np.ndarray
-    fitted: np.ndarray
-    rest: np.ndarray
+    y: np.ndarray
 
     @classmethod
     def of(cls, problem: Problem, theta: np.ndarray) -> "RowFit":
-        n_models, n_outputs, width = theta.shape
-        columns = theta.reshape(-1, width).T
-        eta = prediction.times(problem.X, columns[1:]) + columns[0]
-        eta = eta.reshape(-1, n_models, n_outputs).swapaxes(0, 1)
-        if problem.offset is not None:
-            eta = eta + problem.offset.swapaxes(1, 2)
-        if n_outputs > 1:
-            fitted = prediction.probabilities(eta, None, "softmax")
-            marks = problem.y[..., None] == np.arange(n_outputs)
-            return cls(eta, 1.0 * marks, fitted, 1 - fitted)
-        both = prediction.probabilities(eta, 1, "")
-        observed = problem.y if problem.events is None else problem.y == problem.events
-        return cls(eta, 1.0 * observed[..., None], both[..., 1], both[..., 0])
+        columns = theta.reshape(-1, theta.shape[2]).T
+        eta = (prediction.times(problem.X, columns[1:]) + columns[0]).T.reshape(
+            *theta.shape[:2], -1
+        )
+        eta = eta if problem.offset is None else eta + problem.offset
+        return cls(problem.family, eta, own_labels(problem.y, problem.events, np.float64))
 
-    @property
+    def _by_row(self, function: Any, part: int | None = None) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            found = function(self.family, self.eta, self.y)
+        return (found if part is None else found[part]).swapaxes(1, 2)
+
+    @cached_property
     def residual(self) -> np.ndarray:
-        return self.observed * self.rest - (1 - self.observed) * self.fitted
+        return -self._by_row(derivatives.loss_and_slope, 1)
 
     @property
     def curvature(self) -> np.ndarray:
-        fitted, rest = self.fitted, self.rest
-        own = np.eye(fitted.shape[-1], dtype=bool)
-        return fitted[..., None] * np.where(own, rest[..., None], -fitted[..., None, :])
+        flat, size = self._by_row(derivatives.curvature), self.eta.shape[1]
+        return flat.reshape(*flat.shape[:2], size, size)
+
+    @property
+    def variance(self) -> np.ndarray:
+        return self._by_row(derivatives.pearson_variance)
+
+    @property
+    def excess_loss(self) -> np.ndarray:
+        """(M, n, 1): above that of a model that predicts each row's own share."""
+        return self._by_row(derivatives.loss) - self.family.saturated_loss(self.y)[..., None]
 
 
 def discounted(residual: np.ndarray, hat: np.ndarray, power: float) -> np.ndarray:

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from jaxlogreg.engine.result import Result
 from jaxlogreg.inference.covariance import Covariance, inverse, recentred
 from jaxlogreg.inference.null_model import null_loss
 from jaxlogreg.inference.sums import Wanted, fit_sums
-from jaxlogreg.objective.objective import Objective
-from jaxlogreg.solvers.metric import join_blocks
+from jaxlogreg.objective.terms import join_blocks
+from jaxlogreg.planning.problem import Problem
+from jaxlogreg.planning.result import Result
+from jaxlogreg.routes.direct import objective_of
 from jaxlogreg.solvers.status import Status
 
 
@@ -80,19 +81,14 @@ def has_errors(result: Result, is_penalised: Any) -> np.ndarray:
     return is_found & ~np.asarray(is_penalised)
 
 
-def measure(
-    objective: Objective,
-    result: Result,
-    *,
-    is_penalised: Any = False,
-    weight_kind: Any = None,
-    n_dropped: int = 0,
-) -> Statistics:
-    """The statistics of `result` on the objective's rows. Call it under `double_precision`.
+def measure(problem: Problem, result: Result, weight_kind: Any) -> Statistics:
+    """The statistics of `result` on the problem's rows. Call it under `Arithmetic`.
 
-    `is_penalised` and `weight_kind` (None, "frequency" or "sampling") hold for all models, or
-    for each. This is one pass, and a few more that do not read X if there is an offset.
+    `weight_kind` (None, "frequency" or "sampling") holds for all models, or for each. This is one
+    pass, and a few more that do not read X if there is an offset.
     """
+    objective, family = objective_of(problem.with_penalty(firth=False))[0], problem.family
+    is_penalised = problem.is_penalised.any(-1) | (problem.penalty.lower is not None)
     n_models, n_outputs, width = result.theta.shape
 
     def each(values: Any) -> np.ndarray:
@@ -101,14 +97,16 @@ def measure(
     kind = each("" if weight_kind is None else weight_kind)
     is_sampling, is_ordinary = kind == "sampling", has_errors(result, is_penalised)
     needs_meat = bool((is_ordinary & is_sampling).any())
-    wanted = Wanted(objective.center, bool(is_ordinary.any()), needs_meat)
-    sums = objective.rows.sum(fit_sums, objective.likelihood, result.theta, wanted)
-    is_fitted = objective.free & ~result.aliased
+    wanted = Wanted(bool(is_ordinary.any()), needs_meat)
+    sums = objective.sum(fit_sums, result.theta, wanted)
+    is_fitted = problem.free & ~result.aliased
     center = np.array(np.broadcast_to(objective.center, (n_models, width - 1)))
     classical = sandwich = None
     std_errors = np.full(result.theta.shape, np.nan)
     if wanted.information:
-        varies = _varying(result, is_fitted) & is_ordinary[:, None, None]
+        # The information is regular over these.
+        varies = is_fitted[:, None] & ~result.held & is_ordinary[:, None, None]
+        varies[:, 0] &= not family.has_shift
         # Centring moves part of each coefficient into the intercept, which must be free to take it.
         can_move = (varies[..., 0] | ~varies.any(-1)).all(-1)[:, None]
         information = join_blocks(sums.information, n_outputs)
@@ -132,8 +130,8 @@ def measure(
         deviance=2 * np.maximum(sums.loss - sums.saturated_loss, 0),
         null_deviance=each(2 * np.maximum(null_loss(objective, sums) - sums.saturated_loss, 0)),
         n_obs=np.where(kind == "frequency", total_weight, sums.n_rows),
-        n_dropped=each(n_dropped),
-        n_parameters=each(is_fitted.sum(-1) * max(n_outputs - 1, 1)),
+        n_dropped=each(0),
+        n_parameters=each(is_fitted.sum(-1) * family.n_contrasts),
         weight_kind=kind,
         is_penalised=each(is_penalised),
         std_errors=std_errors,
@@ -141,11 +139,3 @@ def measure(
         classical=classical,
         sandwich=sandwich,
     )
-
-
-def _varying(result: Result, is_fitted: np.ndarray) -> np.ndarray:
-    """(M, K, 1 + d): the parameters over which the information is regular."""
-    varies = is_fitted[:, None] & ~result.held
-    if varies.shape[1] > 1:
-        varies[:, 0] = False
-    return varies

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from jaxlogreg.inference.display import Summary
-from jaxlogreg.inference.distributions import chi_square_p_value
-from jaxlogreg.inference.fitted import Fitted, is_softmax, term_names
+from jaxlogreg.inference.distributions import ChiSquare
+from jaxlogreg.inference.fitted import Fitted, term_names
 from jaxlogreg.inference.statistics import has_errors
 from jaxlogreg.inference.table import (
     Columns,
@@ -54,14 +54,8 @@ def summarise(model: Fitted, options: TableOptions) -> Summary:
         about.append(("Intervals", f"{100 * options.level:g}% {method}"))
     cells = _cells(columns, options.level, has_any)
     measures = list(_measures(model, kind))
-    return Summary(_title(model), about, cells, 1 + ("class" in columns), measures, notes)
-
-
-def _title(model: Fitted) -> str:
-    if model.event_index is None:
-        name = "Multinomial" if is_softmax(model) else "One-vs-all"
-        return f"{name} logistic regression, {len(model.classes)} classes"
-    return "Logistic regression" + " with Firth's bias reduction" * bool(model.result.is_firth[0])
+    title = model.family.title + " with Firth's bias reduction" * bool(model.result.is_firth[0])
+    return Summary(title, about, cells, 1 + ("class" in columns), measures, notes)
 
 
 def _about(model: Fitted, options: TableOptions) -> Iterator[tuple[str, str]]:
@@ -70,7 +64,7 @@ def _about(model: Fitted, options: TableOptions) -> Iterator[tuple[str, str]]:
         yield "Formula", model.schema.formula
     if model.event_index is not None:
         yield "Event", f"{labels[model.event_index]} (against {labels[1 - model.event_index]})"
-    elif is_softmax(model):
+    elif model.family.has_shift:
         yield "Reference class", str(labels[reference_index(model, options.reference)])
     n_dropped = int(known.n_dropped[0])
     left_out = f" ({_count(n_dropped, 'row')} with missing values left out)" * bool(n_dropped)
@@ -134,7 +128,7 @@ def _measures(model: Fitted, kind: str) -> Iterator[tuple[str, str]]:
     is_likelihood = kind == "classical" and not known.is_sampling[0]
     if is_maximum and is_likelihood and (df := int(n_parameters - n_null)):
         gain = max(null - deviance, 0)
-        p_value = chi_square_p_value(gain, df)
+        p_value = ChiSquare.of(gain, df).p_value
         tail = f"p = {p_value:.3g}" if p_value else "p < 1e-300"
         yield "Likelihood-ratio test", f"χ² = {gain:.3f} on {df:,} df, {tail}"
 

@@ -2,20 +2,16 @@
 
 from typing import NamedTuple
 
-import jax.numpy as jnp
-import numpy as np
-
-from jaxlogreg.backend import Array, pytree, static
-from jaxlogreg.design.rows import Block
+from jaxlogreg.backend import Array, namespace, pairs, pytree, static
+from jaxlogreg.families import Family, derivatives
 from jaxlogreg.objective import terms
-from jaxlogreg.objective.terms import Likelihood
+from jaxlogreg.rows.block import Block
 
 
 @pytree
 class Wanted:
-    """Which matrices to add up, for columns centred at `center` (M, d)."""
+    """Which matrices to add up."""
 
-    center: Array
     information: bool = static()
     meat: bool = static()
 
@@ -31,47 +27,39 @@ class FitSums(NamedTuple):
     meat: Array | None
 
 
-def fit_sums(block: Block, likelihood: Likelihood, theta: Array, wanted: Wanted) -> FitSums:
+def fit_sums(block: Block, family: Family, theta: Array, wanted: Wanted) -> FitSums:
     """Everything that the ordinary table needs, in one reading of X."""
-    totals, labels = terms.totals(block, likelihood), likelihood.labels(block)
-    information = meat = None
-    if wanted.information:
-        options = terms.GramOptions(wanted.center, theta.dtype)
-        information = terms.hessian_blocks(block, likelihood, theta, options)
-    if wanted.meat:
-        eta = terms.linear_predictor(block, theta)
-        scores = block.weights[:, None] * likelihood.per_row(likelihood.loss.slope, block, eta)
-        meat = _outer_products(block, scores, wanted.center)
-    is_share = (labels > 0) & (labels < 1)
-    entropy = jnp.where(is_share, -labels * jnp.log(labels) - (1 - labels) * jnp.log1p(-labels), 0)
+    xp, totals, eta = (
+        namespace(theta),
+        terms.totals(block, family),
+        terms.linear_predictor(block, theta),
+    )
+    losses, slopes = derivatives.loss_and_slope(family, eta, block.y)
     return FitSums(
-        terms.loss_sum(block, likelihood, theta)[:, 0],
-        (block.weights * entropy).sum(-1),
+        block.total(losses)[:, 0],
+        block.total(family.saturated_loss(block.y)[:, None])[:, 0],
         totals.class_weights,
         totals.offset,
-        jnp.zeros((), int) if block.offset is None else (block.offset != 0).sum(),
-        (block.weights > 0).sum(-1),
-        information,
-        meat,
+        xp.zeros((), int) if block.offset is None else (block.offset != 0).sum(),
+        (terms.row_weights(block)[:, 0] > 0).sum(-1),
+        block.X.gram(terms.curvature_by_pair(block, family, eta)) if wanted.information else None,
+        _outer_products(block, block.weighted(slopes)) if wanted.meat else None,
     )
 
 
-def score_products(block: Block, center: Array) -> Array:
+def score_products(block: Block) -> Array:
     """The meat of a sandwich, for scores that travel in the offset's place."""
-    return _outer_products(block, block.weights[:, None] * block.offset, center)
+    return _outer_products(block, block.weighted(block.offset))
 
 
-def _outer_products(block: Block, scores: Array, center: Array) -> Array:
-    left, right = np.triu_indices(scores.shape[1])
-    return block.X.gram(scores[:, left] * scores[:, right], center, scores.dtype)
+def _outer_products(block: Block, scores: Array) -> Array:
+    left, right, _ = pairs(scores.shape[1])
+    return block.X.gram(scores[:, left] * scores[:, right])
 
 
-def intercept_sums(block: Block, likelihood: Likelihood, intercept: Array) -> tuple[Array, ...]:
+def intercept_sums(block: Block, family: Family, intercept: Array) -> tuple[Array, ...]:
     """The loss, gradient and pairwise curvature of the model with only an intercept (M, K)."""
-    eta, loss = intercept[..., None] + block.offset, likelihood.loss
-    value, slope, curvature = (
-        likelihood.per_row(method, block, eta)
-        for method in (loss.value, loss.slope, loss.curvature)
-    )
-    weights = block.weights[:, None]
-    return (block.weights * value).sum(-1), (weights * slope).sum(-1), (weights * curvature).sum(-1)
+    eta = intercept[..., None] + block.offset
+    losses, slopes = derivatives.loss_and_slope(family, eta, block.y)
+    curvature = terms.curvature_by_pair(block, family, eta).sum(-1)
+    return block.total(losses)[:, 0], block.total(slopes), curvature

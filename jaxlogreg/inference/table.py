@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from jaxlogreg.engine.result import Result
+from jaxlogreg.families import Family
 from jaxlogreg.inference import robust
 from jaxlogreg.inference.distributions import critical_value, normal_p_values
-from jaxlogreg.inference.fitted import Fitted, is_softmax, term_names
+from jaxlogreg.inference.fitted import Fitted, term_names
 from jaxlogreg.inference.statistics import has_errors
 from jaxlogreg.inputs.schema import Schema
+from jaxlogreg.planning.result import Result
 from jaxlogreg.solvers.status import Status
 
 Columns = dict[str, np.ndarray]
@@ -35,7 +36,7 @@ class TableOptions:
 def reference_index(model: Fitted, reference: Any) -> int:
     if reference is None:
         return 0
-    if not is_softmax(model):
+    if not model.family.has_shift:
         raise ValueError("reference applies to softmax models; for two classes, fit with event=")
     if reference not in (classes := model.classes.tolist()):
         raise ValueError(f"reference is {reference!r}, but the classes are {classes}")
@@ -47,11 +48,9 @@ def reference_index(model: Fitted, reference: Any) -> int:
     return classes.index(reference)
 
 
-def estimates(result: Result, reference: int = 0) -> np.ndarray:
+def estimates(result: Result, family: Family, reference: int = 0) -> np.ndarray:
     """(M, K, 1 + d): ±inf where separated, NaN where aliased; softmax's against a class."""
-    theta = result.theta
-    if theta.shape[1] > 1:
-        theta = theta - theta[:, [reference]]
+    theta = family.against_reference(result.theta, reference)
     with np.errstate(invalid="ignore"):
         theta = np.where(result.divergence == 0, theta, result.divergence * np.inf)
     has_none = (result.status == Status.INVALID) | (result.status == Status.ONE_CLASS)
@@ -102,7 +101,9 @@ def term_numbers(model: Fitted, options: TableOptions) -> tuple[Columns, str]:
     if is_other or (reference and has_errors(model.result, known.is_penalised).all()):
         covariance, kind = robust.choose(model, options.cov, options.cluster, options.data)
         std_error = covariance.std_errors(reference)
-    numbers = wald_columns(estimates(model.result, reference), std_error, options.level)
+    numbers = wald_columns(
+        estimates(model.result, model.family, reference), std_error, options.level
+    )
     if options.ci == "profile":
         from jaxlogreg.inference.likelihood_ratio import profile_columns
 

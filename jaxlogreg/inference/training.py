@@ -1,21 +1,21 @@
 """A model's training data, used only once the recomputed cost shows that it is still the same."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.special import gammaln
 
-from jaxlogreg.engine.drivers import objective_over_rows
-from jaxlogreg.engine.problem import Problem
-from jaxlogreg.engine.result import Result
-from jaxlogreg.engine.threads import double_precision
 from jaxlogreg.inference.fitted import Fitted
 from jaxlogreg.inference.statistics import Statistics, measure
 from jaxlogreg.inputs.dataset import Dataset, read_arrays, read_formula
 from jaxlogreg.objective import terms
 from jaxlogreg.objective.objective import Objective
+from jaxlogreg.planning.problem import Problem
+from jaxlogreg.planning.result import Result
+from jaxlogreg.routes.direct import objective_of
+from jaxlogreg.rows.threads import Arithmetic
 from jaxlogreg.solvers.status import Status
 from jaxlogreg.tabular.frames import is_frame
 
@@ -49,16 +49,14 @@ def measure_problem(
     problem: Problem, result: Result, weight_kind: Any, weights: Any, trials: Any
 ) -> Statistics:
     """`weights` and `trials` are the two factors (M, n) of the problem's weights."""
-    is_penalised = (problem.ridge + problem.lasso).any(-1) | (problem.lower is not None)
-    objective, _ = objective_over_rows(problem)
-    found = measure(objective, result, is_penalised=is_penalised, weight_kind=weight_kind)
+    found = measure(problem, result, weight_kind)
     _check_cost(problem, result, found)
     if trials is None:
         return found
     # Each row is one observation, whose likelihood includes the binomial coefficient.
     weights = 1.0 if weights is None else weights
     successes = np.rint(problem.y * trials)
-    orders = _log_factorial(trials) - _log_factorial(successes) - _log_factorial(trials - successes)
+    orders = gammaln(1 + trials) - gammaln(1 + successes) - gammaln(1 + trials - successes)
     counted = np.where(found.is_sampling[:, None], weights > 0, weights) * (trials > 0)
     return replace(
         found,
@@ -67,15 +65,9 @@ def measure_problem(
     )
 
 
-def _log_factorial(counts: np.ndarray) -> np.ndarray:
-    distinct, index = np.unique(counts, return_inverse=True)
-    logs = [math.lgamma(count + 1) if count >= 0 else math.nan for count in distinct.tolist()]
-    return np.array(logs)[index]
-
-
 def _check_cost(problem: Problem, result: Result, found: Statistics) -> None:
     theta = result.theta.reshape(len(result.theta), -1)
-    penalty = (problem.ridge * theta**2 / 2 + problem.lasso * abs(theta)).sum(-1)
+    penalty = (problem.ridge * theta**2 / 2 + problem.nonsmooth.lasso * abs(theta)).sum(-1)
     _require_same((found.loss + penalty) / found.total_weight, result.cost, result, found.center)
 
 
@@ -95,7 +87,7 @@ def measure_dataset(model: Fitted, dataset: Dataset) -> Statistics:
         own if own is None else own[None] for own in (dataset.weights, dataset.trials)
     )
     problem, kind = dataset.problem(model.settings), dataset.weight_kind(model.settings)
-    with double_precision():
+    with Arithmetic():
         found = measure_problem(problem, model.result, kind, weights, trials)
     return replace(found, n_dropped=np.full(problem.n_models, dataset.n_dropped))
 
@@ -112,9 +104,9 @@ def training_data(model: Fitted, data: Any = None) -> Training:
             "hold. Pass them as data=: the data frame for a formula, else (X, y)."
         )
     known, problem = model.fit_statistics, dataset.problem(model.settings)
-    with double_precision():
-        objective, _ = objective_over_rows(problem)
-        loss = objective.rows.sum(terms.loss_sum, objective.likelihood, model.result.theta)
+    with Arithmetic():
+        objective, _ = objective_of(problem.with_penalty(firth=False))
+        loss = objective.sum(terms.loss_sum, model.result.theta)
         _require_same(loss[:, 0], known.loss, model.result, known.center)
     ones = np.ones(problem.n_rows)
     weights, trials = (ones if own is None else own for own in (dataset.weights, dataset.trials))

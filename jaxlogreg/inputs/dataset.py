@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from jaxlogreg.engine.problem import Problem, dense_if_cheap
+from jaxlogreg.families import family_for
 from jaxlogreg.inputs import arrays
 from jaxlogreg.inputs.labels import Labels, encode_counts, encode_labels
-from jaxlogreg.inputs.penalty import with_penalty
+from jaxlogreg.inputs.problem import build_problem, standardized
 from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.inputs.settings import Settings
-from jaxlogreg.objective.losses import Logistic, Softmax
+from jaxlogreg.planning.problem import Problem, dense_if_cheap
 from jaxlogreg.tabular.frames import encode_frame, is_frame
 
 
@@ -42,27 +42,22 @@ class Dataset:
 
     def problem(self, settings: Settings) -> Problem:
         """One model, or for one-vs-all a model for each class."""
-        return with_penalty(self.unpenalised(settings), settings)
+        return standardized(self.unstandardized(settings), settings)
 
-    def unpenalised(self, settings: Settings) -> Problem:
-        """The problem with its `alpha`, but without the penalty's other options or bounds."""
-        n_classes = len(self.labels.classes)
-        is_ovr = n_classes > 2 and settings.multiclass == "ovr"
-        weights = self.weights
-        if self.trials is not None:
-            weights = self.trials if weights is None else weights * self.trials
-        offset = None if self.offset is None else np.atleast_2d(self.offset.T)[None]
-        free = np.ones((1, 1 + self.X.shape[1]), bool)
-        free[0, 0] = settings.fit_intercept
-        return Problem(
-            X=self.X,
-            y=self.labels.y[None],
-            loss=Logistic() if n_classes == 2 or is_ovr else Softmax(n_classes),
-            alpha=np.full((n_classes if is_ovr else 1, 1), float(settings.alpha)),
-            free=free,
-            weights=None if weights is None else weights[None],
-            offset=offset.swapaxes(0, 1) if is_ovr and offset is not None else offset,
-            events=np.arange(n_classes)[:, None] if is_ovr else None,
+    def unstandardized(self, settings: Settings) -> Problem:
+        family = family_for(len(self.labels.classes), settings.multiclass)
+        weights, trials = (
+            None if own is None else own[None] for own in (self.weights, self.trials)
+        )
+        offset = self.offset
+        if offset is not None:
+            offset = offset.T.reshape(family.n_fits, family.n_outputs, -1)
+        alpha, per_row = (
+            np.full((family.n_fits, 1), float(settings.alpha)),
+            (weights, offset, trials),
+        )
+        return build_problem(
+            self.X, self.labels.y[None], family, settings, alpha, per_row, family.events
         )
 
 

@@ -5,13 +5,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxlogreg.engine import policy
 from jaxlogreg.inputs.resident import home_of, leading_axes, stays_on_device
+from jaxlogreg.inputs.settings import Settings
+from jaxlogreg.planning import hardware
 
 
-def model_homes(values: Any, n_axes: int, device: Any) -> list[Any] | None:
+def model_homes(values: Any, n_axes: int, settings: Settings) -> list[Any] | None:
     """The device of each equal run of models, if `values` has a model axis and stays put."""
-    if not stays_on_device(values, device) or values.ndim != n_axes:
+    if not stays_on_device(values, settings) or values.ndim != n_axes:
         return None
     if not values.is_fully_addressable:
         raise ValueError(
@@ -19,7 +20,7 @@ def model_homes(values: Any, n_axes: int, device: Any) -> list[Any] | None:
             "process, on its own models"
         )
     if leading_axes(values, "models")[0] is None:
-        return [home_of(values, device)]
+        return [home_of(values, settings.device)]
     return [part.device for part in _parts(values)]
 
 
@@ -45,7 +46,7 @@ class DeviceStack:
             index = np.arange(*index.indices(len(self)))
         home, own = np.divmod(index, len(self._parts[0]))
         part = self._parts[np.min(home)]
-        if not policy.current().is_accelerator and part.device.platform == "cpu":
+        if hardware.current().memory is None and part.device.platform == "cpu":
             return np.asarray(part)[own]
         with jax.enable_x64(True):
             return part[own] if np.ndim(index) else np.asarray(part[own])

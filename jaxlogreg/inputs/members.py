@@ -4,21 +4,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxlogreg.engine.batches import Batch
-from jaxlogreg.engine.detached import StackOnDevice
-from jaxlogreg.engine.problem import Problem
+from jaxlogreg.families import Family, family_for
 from jaxlogreg.inputs.arrays import as_matrix, as_numbers, from_dlpack, is_sparse
 from jaxlogreg.inputs.dataset import Dataset, read_features
 from jaxlogreg.inputs.device_stack import DeviceStack, model_homes
 from jaxlogreg.inputs.labels import Labels
 from jaxlogreg.inputs.member_labels import MemberLabels, encode_member_labels
-from jaxlogreg.inputs.penalty import with_penalty
+from jaxlogreg.inputs.problem import build_problem, standardized
 from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.inputs.settings import Settings
-from jaxlogreg.objective.losses import Logistic, Softmax
+from jaxlogreg.planning.problem import Problem
 from jaxlogreg.tabular.frames import column_names, column_values, is_frame
 
 
@@ -43,16 +41,16 @@ class Members:
     def __len__(self) -> int:
         return len(self.alpha)
 
+    def family(self, settings: Settings) -> Family:
+        return family_for(self.labels.classes.shape[1], settings.multiclass)
+
     def batch(self, settings: Settings, event: int | None = None) -> Batch:
         """With `event`, the one-vs-all classifiers for that class index."""
         if isinstance(self.X, list):
             sizes = np.array([X.shape[0] for X in self.X])
         else:
             sizes = np.broadcast_to(self.X.shape[-2], len(self))
-        layouts: dict[Any, Any] = {}
-        return Batch(
-            sizes, lambda own: self._problem(own, sizes[own], settings, event, layouts), self.homes
-        )
+        return Batch(sizes, lambda own: self._problem(own, sizes[own], settings, event), self.homes)
 
     def dataset(self, index: int) -> Dataset:
         def own(values: Any) -> Any:
@@ -66,12 +64,7 @@ class Members:
         )
 
     def _problem(
-        self,
-        members: np.ndarray,
-        sizes: np.ndarray,
-        settings: Settings,
-        event: int | None,
-        layouts: dict[Any, Any],
+        self, members: np.ndarray, sizes: np.ndarray, settings: Settings, event: int | None
     ) -> Problem:
         n_rows = max(int(sizes.max()), 1)
         is_run = (np.diff(members) == 1).all()
@@ -83,25 +76,18 @@ class Members:
             return values if values is None or len(values) == 1 else values[index]
 
         weights, trials, offset = pick(self.weights), pick(self.trials), pick(self.offset)
-        if trials is not None:
-            weights = trials if weights is None else weights * trials
         if weights is None and isinstance(self.X, list):
             weights = np.arange(n_rows) < sizes[:, None]
-        n_classes = self.labels.classes.shape[1]
-        problem = Problem(
-            X=pick(self.X) if isinstance(self.X, list) or self.X.ndim == 3 else self.X,
-            y=pick(self.labels.y),
-            loss=Softmax(n_classes) if n_classes > 2 and event is None else Logistic(),
-            alpha=self.alpha[members, None],
-            free=(np.arange(1 + self.schema.n_columns) >= 1 - settings.fit_intercept)[None],
-            weights=weights,
-            offset=None if offset is None else offset[:, None],
-            events=None if event is None else np.array([[event]]),
-            layouts=layouts,
+        problem = build_problem(
+            pick(self.X) if isinstance(self.X, list) or self.X.ndim == 3 else self.X,
+            pick(self.labels.y),
+            self.family(settings),
+            settings,
+            self.alpha[members, None],
+            (weights, None if offset is None else offset[:, None], trials),
+            None if event is None else np.array([[event]]),
         )
-        if isinstance(problem.X, jax.Array):
-            problem = StackOnDevice.like(problem)
-        return with_penalty(problem, settings)
+        return standardized(problem, settings)
 
 
 def _stacked(parts: list[Any], n_rows: int) -> np.ndarray:
@@ -125,11 +111,11 @@ def read_members(
     if settings.class_weight is not None:
         raise ValueError("class_weight does not apply to a batch: pass each model's weights")
     X, Y = from_dlpack(X), from_dlpack(Y)
-    homes = model_homes(X, 3, settings.device)
+    homes = model_homes(X, 3, settings)
     if homes and len(X) > 1 and not settings.firth:
         X, schema = DeviceStack(X), Schema(X.shape[2])
     else:
-        homes = None if model_axis else model_homes(Y, 2, settings.device)
+        homes = None if model_axis else model_homes(Y, 2, settings)
         X, schema = _read_matrices(X, settings)
         homes = None if isinstance(X, list) else homes
     is_list = isinstance(X, list)

@@ -9,31 +9,40 @@ import jax
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
-from jaxlogreg.engine import policy
-from jaxlogreg.engine.detached import DetachedProblem
-from jaxlogreg.engine.problem import Problem
-from jaxlogreg.engine.resident import DeviceRows, Resident
 from jaxlogreg.inputs import arrays
 from jaxlogreg.inputs.dataset import Dataset, assemble, check_features
+from jaxlogreg.inputs.problem import standardized
 from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.inputs.settings import Settings
+from jaxlogreg.planning import hardware
+from jaxlogreg.planning.problem import Problem
+from jaxlogreg.routes.compiled import Resident
+from jaxlogreg.rows.devices import DeviceRows, typical_row
+from jaxlogreg.rows.programs import run_compiled
 
 
-def stays_on_device(X: Any, device: Any) -> bool:
+def stays_on_device(X: Any, settings: Settings) -> bool:
     """On a lone CPU the host reads a JAX array in place, and is faster with it."""
     if not isinstance(X, jax.Array) or X.ndim < 2 or not X.size or X.dtype.kind == "c":
+        return False
+    device = settings.device
+    if settings.compile is False:
+        if not X.is_fully_addressable:
+            raise ValueError(
+                "Rows in several processes need a compiled loop: leave out compile=False"
+            )
         return False
     if len(devices := X.sharding.device_set) > 1:
         return device is None
     own: Any = next(iter(devices))
-    wanted = policy.policy_of(own if device is None and own.platform != "cpu" else device)
-    return wanted.is_accelerator and wanted.device == own
+    wanted = hardware.hardware_of(own if device is None and own.platform != "cpu" else device)
+    return wanted.memory is not None and wanted.device == own
 
 
 def home_of(X: Any, device: Any) -> Any:
     """Where the host's share of the work on a resident X runs."""
     own = min(X.sharding.addressable_devices, key=lambda own: own.id)
-    return own if device is None and own != policy.current().device else device
+    return own if device is None and own != hardware.current().device else device
 
 
 def leading_axes(X: Any, what: str) -> tuple[Any, tuple[str, ...]]:
@@ -52,7 +61,7 @@ def leading_axes(X: Any, what: str) -> tuple[Any, tuple[str, ...]]:
 def read_resident(
     X: Any, y: Any, settings: Settings, per_row: dict[str, Any]
 ) -> tuple[Problem, Dataset, str | None]:
-    """The unpenalised problem, this process's values per row, and the kind of weights."""
+    """The problem, this process's values per row, and the kind of weights."""
     check_features(X.shape, settings)
     mesh, axes = leading_axes(X, "rows")
     sharding = X.sharding if mesh is None else NamedSharding(mesh, PartitionSpec(axes or None))
@@ -64,7 +73,7 @@ def read_resident(
         from jaxlogreg.inputs.hosts import read_own_rows
 
         data, kind = read_own_rows(X, sharding, schema, settings, {"y": y, **per_row})
-    own = data.unpenalised(settings)
+    own = data.unstandardized(settings)
 
     def placed(values: np.ndarray | None) -> Any:
         if values is None:
@@ -80,7 +89,8 @@ def read_resident(
         axes,
     )
     total = len(X) if rows.weights is None else float(rows.weights.sum())
-    return DetachedProblem.like(own, Resident(rows, settings.fit_intercept), total), data, kind
+    problem = own.with_source(Resident(rows, run_compiled(typical_row, rows)), total)
+    return standardized(problem, settings), data, kind
 
 
 class _CopiedWhenRead(Dataset):

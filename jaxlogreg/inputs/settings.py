@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxlogreg.engine.problem import Options
-from jaxlogreg.solvers.choice import check_nonsmooth_solver, check_solver
+from jaxlogreg.families import MULTICLASS
+from jaxlogreg.planning.plan import Options
+from jaxlogreg.solvers.rules import check_nonsmooth_solver, check_solver
 
 FIRTH_STANDS_ALONE = "firth is a penalty of its own: it takes no alpha, path of alphas or bounds"
 
@@ -45,10 +46,11 @@ class Settings(Options):
             raise ValueError(f"max_iter must be a whole number, not {self.max_iter!r}")
         if self.l1_ratio or self.lower is not None or self.upper is not None:
             check_nonsmooth_solver(self.solver)
-        _check_choice("multiclass", self.multiclass, ("softmax", "ovr"))
+        _check_choice("multiclass", self.multiclass, tuple(MULTICLASS))
         _check_choice("weight_kind", self.weight_kind, (None, "frequency", "sampling"))
         for name in ("fit_intercept", "standardize", "keep_iterates"):
             _check_choice(name, getattr(self, name), (True, False))
+        _check_choice("compile", self.compile, (None, True, False))
         _check_choice("firth", self.firth, (True, False, "separated"))
         has_bounds = self.lower is not None or self.upper is not None
         if self.firth and (has_bounds or np.any(self.alpha)):

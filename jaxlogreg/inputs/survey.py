@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from jaxlogreg.engine.problem import Problem, dense_if_cheap
 from jaxlogreg.inputs.chunks import Chunk, ChunkReader
 from jaxlogreg.inputs.dataset import (
     Dataset,
@@ -19,6 +18,7 @@ from jaxlogreg.inputs.reservoir import Reservoir
 from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.objective.terms import Totals
+from jaxlogreg.planning.problem import Problem, dense_if_cheap
 
 
 class Survey:

@@ -1,1 +1,1 @@
-"""Losses, penalties and the cost that they make up."""
+"""The cost that a family's loss and a penalty make up, and the sums over rows behind it."""

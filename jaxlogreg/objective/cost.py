@@ -10,10 +10,14 @@ import jax
 import jax.numpy as jnp
 
 from jaxlogreg.backend import Array
-from jaxlogreg.design.dense import Dense
-from jaxlogreg.design.rows import Block
+from jaxlogreg.design.traced import TracedDense
+from jaxlogreg.families import Family, Logit, Softmax
 from jaxlogreg.objective import terms
-from jaxlogreg.objective.losses import loss_for, sigmoid
+from jaxlogreg.rows.block import Block
+
+
+def family_of(n_classes: int | None) -> Family:
+    return Logit() if n_classes is None else Softmax(n_classes)
 
 
 def float_dtype(*arrays: Array) -> Any:
@@ -33,7 +37,8 @@ def as_block(X: Array, y: Array, weights: Array | None, offset: Array | None, dt
         if values is not None and values.shape != (len(X),):
             raise ValueError(f"{name} has shape {values.shape}, but X has {len(X)} rows")
     by_output = None if offset is None else jnp.atleast_2d(offset.T)[None]
-    return Block(Dense(X[None]), y[None], weights[None], by_output)
+    matrix = TracedDense(X[None], jnp.zeros((1, X.shape[1]), dtype))
+    return Block(matrix, y[None], weights[None], by_output)
 
 
 def check_theta(theta: Array, n_columns: int, n_classes: int | None, name: str = "theta") -> None:
@@ -56,7 +61,7 @@ def linear_predictor(theta: Array, X: Array, *, offset: Array | None = None) -> 
 def probability(theta: Array, X: Array, *, offset: Array | None = None) -> Array:
     """Each row's probability of the event, or of every class."""
     eta = linear_predictor(theta, X, offset=offset)
-    return sigmoid(eta) if eta.ndim == 1 else jax.nn.softmax(eta)
+    return jax.vmap(family_of(None if eta.ndim == 1 else eta.shape[1]).mean)(eta)
 
 
 def decide(theta: Array, X: Array, *, threshold: Array = 0.5, offset: Array | None = None) -> Array:
@@ -72,10 +77,10 @@ def _weighted_loss(
     dtype = float_dtype(theta, jnp.asarray(X))
     block = as_block(X, y, weights, offset, dtype)
     check_theta(theta, jnp.shape(X)[1], n_classes)
-    likelihood = terms.Likelihood(loss_for(n_classes))
-    loss = terms.loss_sum(block, likelihood, jnp.atleast_2d(theta.astype(dtype))[None])[0, 0]
-    n_invalid = terms.totals(block, likelihood).n_invalid[0, 0]
-    return loss * jnp.where(n_invalid > 0, jnp.nan, 1).astype(dtype), block.weights.sum()
+    family = family_of(n_classes)
+    loss = terms.loss_sum(block, family, jnp.atleast_2d(theta.astype(dtype))[None])[0, 0]
+    n_invalid = terms.totals(block, family).n_invalid[0, 0]
+    return loss * jnp.where(n_invalid > 0, jnp.nan, 1).astype(dtype), terms.row_weights(block).sum()
 
 
 def log_likelihood(

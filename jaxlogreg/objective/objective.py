@@ -1,15 +1,14 @@
 """The objective as solvers see it: a cost over flat parameters, for a batch of models.
 
-Parameters are (M, P) with P = K·(1 + d), and a number per model is a column (M, 1).
+Parameters are (M, P) with P = K·(1 + d), and a number per model is a column as in `backend.Each`.
 """
 
-from dataclasses import replace
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, Protocol
 
-from jaxlogreg.backend import Array, dot, namespace, pytree
-from jaxlogreg.design.rows import Rows
-from jaxlogreg.objective import firth, terms
-from jaxlogreg.objective.terms import Likelihood
+from jaxlogreg.backend import Array, Each, dot, each_of, namespace, pytree
+from jaxlogreg.families import Family
+from jaxlogreg.objective import terms
+from jaxlogreg.rows.block import Rows
 
 
 class Point(NamedTuple):
@@ -27,101 +26,85 @@ class NullModel(NamedTuple):
     lacks_class: Array
 
 
+class Prior(Protocol):
+    """A penalty that depends on the rows. Curvature stays that of the loss."""
+
+    def prepared(self, rows: Rows, per_model: Array) -> "Prior": ...
+
+    def loss_and_gradient(self, objective: "Objective", theta: Array) -> tuple[Array, Array]:
+        """As `terms.loss_and_gradient`, with the penalty."""
+
+
 @pytree
 class Objective:
     """(Σ weight·loss + ½ Σ ridge·θ²) / total_weight, over the parameters that are `free`.
 
-    `ridge` is (M, P) and `free` is (M, 1 + d), the same for every output. `center` (M, d) is any
-    point among the rows of X. It and `sample`, rows whose sums estimate those of all rows, serve
-    only for curvature: they change the speed, never the answer.
-
-    With Firth's penalty the sum gains ½(`firth_ceiling` − log det of the information). Curvature
-    stays that of the loss, which is positive even where the whole cost is not convex.
+    `ridge` and `free` are (M, P), `total_weight` is (M, 1), and `center` is that of the rows.
     """
 
     rows: Rows
-    likelihood: Likelihood
+    family: Family
     ridge: Array
     free: Array
     center: Array
     total_weight: Array
-    sample: Rows | None = None
-    firth_ceiling: Array = None
+    prior: Prior | None = None
 
     @property
-    def n_outputs(self) -> int:
-        return self.likelihood.loss.n_outputs
+    def each(self) -> Each:
+        return each_of(self.total_weight)
 
     @property
-    def curvature_rows(self) -> Rows:
-        return self.rows if self.sample is None else self.sample
-
-    def without_rows(self) -> "Objective":
-        """What a kernel can take even where the rows are held by the host."""
-        return replace(self, rows=cast(Rows, None), sample=None)
+    def has_intercept(self) -> Array:
+        return self.free[:, :1]
 
     def by_output(self, flat: Array) -> Array:
-        return flat.reshape(len(flat), self.n_outputs, -1)
+        return flat.reshape(len(flat), self.family.n_outputs, -1)
 
-    def evaluate(self, theta: Array, is_rough: bool = False) -> Point:
-        likelihood, shaped = self.likelihood, self.by_output(theta)
-        if isinstance(likelihood, firth.FirthLikelihood):
-            loss, slope = firth.loss_and_gradient(self.rows, likelihood, shaped, self.center)
-            loss = loss + self.firth_ceiling / 2
-        elif is_rough:
-            term = terms.rough_loss_and_gradient
-            loss, slope = self.rows.sum(term, likelihood, shaped, self.center)
+    def sum(self, term: Any, theta: Array, *more: Any) -> Any:
+        return self.rows.sum(term, self.family, self.by_output(theta), *more)
+
+    def evaluate(self, theta: Array) -> Point:
+        if self.prior is None:
+            loss, slope = self.sum(terms.loss_and_gradient, theta)
         else:
-            loss, slope = self.rows.sum(terms.loss_and_gradient, likelihood, shaped)
-        pull = self.ridge * theta
-        cost = (loss + dot(pull, theta) / 2) / self.total_weight
-        return Point(theta, cost, self._with_penalty(slope, pull))
+            loss, slope = self.prior.loss_and_gradient(self, self.by_output(theta))
+        each, pull = self.each, self.ridge * theta
+        weight = each.column(self.total_weight)
+        cost = each.divide(each.column(loss) + each.dot(pull, theta) / 2, weight)
+        return Point(theta, cost, (slope.reshape(pull.shape) + pull) * self.free / weight)
 
     def hessian_times(self, theta: Array, vector: Array) -> Array:
-        product = self.rows.sum(
-            terms.hessian_times, self.likelihood, self.by_output(theta), self.by_output(vector)
-        )
-        return self._with_penalty(product, self.ridge * vector)
+        product = self.sum(terms.hessian_times, theta, self.by_output(vector))
+        return (product.reshape(vector.shape) + self.ridge * vector) * self.free / self.total_weight
 
     def reach(self, *changes: Array) -> list[Array]:
         """For each change of theta, a close upper bound on how far a linear predictor moves."""
-        sums = self.curvature_rows.sum(terms.reach, *map(self.by_output, changes))
-        return [power_sum ** (1 / terms.REACH_POWER) for power_sum in sums]
-
-    def _with_penalty(self, of_loss: Array, of_penalty: Array) -> Array:
-        total = (of_loss + self.by_output(of_penalty)) * self.free[:, None]
-        return total.reshape(len(total), -1) / self.total_weight
+        sums = self.rows.sum(terms.reach, *map(self.by_output, changes))
+        return [self.each.column(own ** (1 / terms.REACH_POWER)) for own in sums]
 
 
 def prepare(
-    rows: Rows, likelihood: Likelihood, ridge: Array, free: Array, center: Array
+    rows: Rows, family: Family, ridge: Array, free: Array, center: Array, prior: Prior | None = None
 ) -> tuple[Objective, NullModel]:
-    """Read the labels and weights once. The number of models is that of `ridge`."""
-    totals = rows.sum(terms.totals, likelihood)
-    xp = namespace(totals)
-    per_model = xp.ones_like(ridge[:, :1])
+    """Read the labels and weights once. There are as many models as `ridge` has.
+
+    `free` (M, 1 + d) is the same for every output.
+    """
+    totals = rows.sum(terms.totals, family)
+    xp = namespace(totals.class_weights)
+    per_model = xp.ones((len(ridge), 1), ridge.dtype)
     total_weight = totals.class_weights.sum(-1, keepdims=True) * per_model
-    shares = totals.class_weights / total_weight
-    has_intercept = free[:, :1]
+    shares, has_intercept = totals.class_weights / total_weight, free[:, :1]
     lacks_class = (shares <= 0).any(-1, keepdims=True)
-    intercept = likelihood.loss.intercept_for(shares) - totals.offset / total_weight
-    if likelihood.loss.n_outputs > 1:
-        intercept -= intercept.mean(-1, keepdims=True)
+    intercept = family.without_shift(family.intercept_for(shares) - totals.offset / total_weight)
     intercept = xp.where(has_intercept & xp.isfinite(intercept), intercept, 0)
-    theta = intercept[:, :, None] * (xp.arange(free.shape[-1]) == 0)
     null = NullModel(
-        theta=theta.reshape(ridge.shape),
+        theta=(intercept[:, :, None] * (xp.arange(free.shape[-1]) == 0)).reshape(ridge.shape),
         cost=xp.where(lacks_class, 1, -dot(shares, xp.log(shares))),
         invalid=(totals.n_invalid > 0) | ~(total_weight > 0) | (ridge < 0).any(-1, keepdims=True),
         lacks_class=lacks_class & has_intercept,
     )
-    objective = Objective(rows, likelihood, ridge, free, center, total_weight)
-    if isinstance(likelihood, firth.FirthLikelihood):
-        # A driver may have added empty columns, so that programs are shared between widths.
-        n_empty = free.shape[-1] - likelihood.modelled.shape[-1]
-        likelihood = replace(
-            likelihood, modelled=xp.pad(likelihood.modelled, ((0, 0), (0, n_empty)))
-        )
-        ceiling = firth.ceiling(rows, likelihood, center, per_model)
-        objective = replace(objective, likelihood=likelihood, firth_ceiling=ceiling)
-    return objective, null
+    free = xp.concatenate([free] * family.n_outputs, -1)
+    prior = prior and prior.prepared(rows, per_model)
+    return Objective(rows, family, ridge, free, center, total_weight, prior), null

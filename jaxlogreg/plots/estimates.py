@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from jaxlogreg.engine.scores import CrossValidation
 from jaxlogreg.inference.fitted import INTERCEPT
-from jaxlogreg.model import Model
-from jaxlogreg.models import Models
+from jaxlogreg.inference.scores import CrossValidation
 from jaxlogreg.plots.style import COLOURS, GUIDE, colour, legend_beside, plain, prepare
+from jaxlogreg.results.model import Model
+from jaxlogreg.results.models import Models
 from jaxlogreg.tabular.levels import suggest
 
 _SCORE_NAMES = {"log_loss": "log loss", "auc": "AUC", "accuracy": "accuracy"}

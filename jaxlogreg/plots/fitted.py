@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from jaxlogreg import prediction
-from jaxlogreg.model import Model
+from jaxlogreg.families.logit import log_sigmoid
 from jaxlogreg.plots.slices import Slices
 from jaxlogreg.plots.style import GUIDE, colour, legend_beside, marker, plain, prepare
+from jaxlogreg.results.model import Model
 from jaxlogreg.tabular.frames import column_values
 
 MOST_POINTS = 10_000
@@ -20,7 +20,7 @@ def sigmoid(*, ax: Axes | None = None) -> Axes:
     """The logistic function."""
     ax = prepare(ax, "Linear predictor $z$", r"Probability $1\,/\,(1 + e^{-z})$")
     z = np.linspace(-8, 8, 401)
-    ax.plot(z, np.exp(prediction.log_sigmoid(z)), color=colour(0), linewidth=2)
+    ax.plot(z, np.exp(log_sigmoid(z)), color=colour(0), linewidth=2)
     ax.axhline(0.5, **GUIDE)
     ax.axvline(0, **GUIDE)
     ax.set(xlim=(-8, 8), yticks=np.linspace(0, 1, 5))
@@ -100,7 +100,7 @@ def probability_curve(
     along = np.linspace(values.min(), values.max(), 400)
     rows, offset = slices.rows({name: along})
     eta = model.decision_function(rows, offset=offset)
-    ax.plot(along, np.exp(prediction.log_sigmoid(eta)), color=colour(0), linewidth=2, label="Fit")
+    ax.plot(along, np.exp(log_sigmoid(eta)), color=colour(0), linewidth=2, label="Fit")
     if level is not None and model.converged and not model.fit_statistics.is_penalised.any():
         _, low, high = model.predict_interval(rows, level, offset, **errors)
         band = f"{100 * level:g}% band"

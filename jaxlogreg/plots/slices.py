@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from jaxlogreg.inputs.arrays import is_sparse
-from jaxlogreg.model import Model
+from jaxlogreg.results.model import Model
 from jaxlogreg.tabular.columns import Table
 from jaxlogreg.tabular.frames import is_frame
 from jaxlogreg.tabular.levels import suggest

@@ -8,12 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import ScalarFormatter
 
 from jaxlogreg.engine.batches import solve_problem
-from jaxlogreg.engine.problem import Options
+from jaxlogreg.families import derivatives
 from jaxlogreg.inference.fitted import INTERCEPT
 from jaxlogreg.inputs.arrays import is_sparse
-from jaxlogreg.model import Model
+from jaxlogreg.planning.plan import Options
 from jaxlogreg.plots.style import colour, legend_beside, marker, plain, prepare
-from jaxlogreg.prediction import log_sigmoid
+from jaxlogreg.results.model import Model
 from jaxlogreg.tabular.levels import suggest
 
 GRID = 48
@@ -83,7 +83,7 @@ def why_no_surface(model: Model) -> str | None:
     settings = model.settings
     if model.data is None or not model.is_binary or not model.feature_names:
         return "needs models of two classes with a feature, fitted in this process"
-    if settings.firth or not model.data.problem(settings).is_smooth:
+    if settings.firth or not model.data.problem(settings).job.is_smooth:
         return "does not draw Firth's penalty, an L1 penalty or bounds"
     if np.prod(model.data.X.shape) > MOST_ENTRIES:
         return f"takes a matrix of at most {MOST_ENTRIES:,} entries"
@@ -104,10 +104,10 @@ def profile_cost(model: Model, pair: Sequence[int], points: np.ndarray) -> np.nd
     if free.any():
         # The fixed coefficients become each model's offset.
         fixed = (theta @ X.T + offset)[:, None]
-        batch = replace(problem, free=free, offset=fixed, alpha=problem.alpha.repeat(len(theta), 0))
-        theta += free * solve_problem(batch, Options(), None).theta[:, 0]
+        batch = replace(problem.repeated(len(theta)), free=free, offset=fixed)
+        theta += free * solve_problem(batch, Options(compile=False)).theta[:, 0]
     eta = theta @ X.T + offset
-    losses = -(problem.y * log_sigmoid(eta) + (1 - problem.y) * log_sigmoid(-eta))
+    losses = derivatives.loss(problem.family, eta[:, None], problem.y.astype(float))[:, 0]
     weights = np.ones(len(X)) if problem.weights is None else problem.weights[0]
     return (losses @ weights + (problem.ridge * theta**2).sum(1) / 2) / weights.sum()
 

@@ -12,15 +12,15 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, validate_data
 
 import jaxlogreg.exceptions
-from jaxlogreg import prediction
 from jaxlogreg.engine.absent import solve_present
 from jaxlogreg.engine.batches import solve_problem
+from jaxlogreg.families import family_for
 from jaxlogreg.fitting import reporting
 from jaxlogreg.inputs.dataset import Dataset, read_features
 from jaxlogreg.inputs.labels import Labels
 from jaxlogreg.inputs.settings import Settings
-from jaxlogreg.model import Model
-from jaxlogreg.solvers.choice import SOLVERS
+from jaxlogreg.results.model import Model
+from jaxlogreg.solvers.rules import SOLVERS
 
 UNSET = "deprecated"
 """scikit-learn's default for an option that another one has replaced."""
@@ -121,7 +121,7 @@ class Estimator(linear_model.LogisticRegression):
         """Unlike in `fit`, a class whose rows have no weight stays a class."""
         problem = data.problem(settings)
         is_unsteered = settings.solver == "auto" and settings.max_iter is None
-        if is_unsteered and problem.is_smooth and problem.n_rows * problem.n_columns <= TINY:
+        if is_unsteered and problem.job.is_smooth and problem.n_rows * problem.n_columns <= TINY:
             settings = replace(settings, tol=1e-18)
         result = solve_present(
             problem, lambda own: solve_problem(own, settings, start if own is problem else None)
@@ -146,10 +146,10 @@ class Estimator(linear_model.LogisticRegression):
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """Finite even where a probability rounds to zero."""
         eta = self.decision_function(X)
-        return prediction.log_probabilities(eta, 1 if eta.ndim == 1 else None, "softmax")
+        return family_for(len(self.classes_)).log_probabilities(eta)
 
     def set_callbacks(self, *callbacks: Any) -> Any:
-        """There are none: the iterations run inside a compiled program."""
+        """There are none."""
         if callbacks:
             reporting.warn(f"{type(self).__name__} ignores callbacks", UserWarning)
         return self

@@ -13,11 +13,12 @@ from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import _check_method_params
 
 from jaxlogreg.engine.absent import NEVER
-from jaxlogreg.export import fitted_estimator
+from jaxlogreg.families import family_for
 from jaxlogreg.fitting.folds import FoldPaths
 from jaxlogreg.fitting.scoring import held_out_scores
 from jaxlogreg.inputs.dataset import Dataset
 from jaxlogreg.inputs.folds import from_pairs
+from jaxlogreg.results.export import fitted_estimator
 from jaxlogreg.sklearn.base import (
     DEFAULT_MAX_ITER,
     UNSET,
@@ -192,7 +193,9 @@ class LogisticRegressionCV(Estimator, linear_model.LogisticRegressionCV):
                 weights = weights * (thetas[0, :, 0] > NEVER)[y[rows]]
             if abs(thetas[0, :, 0]).max() >= -NEVER and len(self.classes_) == 2:
                 return np.full(len(thetas), np.nan)
-            return sign * held_out_scores(data, rows, weights, thetas, scoring, "softmax")
+            return sign * held_out_scores(
+                data, rows, weights, thetas, scoring, family_for(len(self.classes_))
+            )
         scorer, classes, X, y = self._get_scorer(), np.arange(len(self.classes_)), X[rows], y[rows]
         return np.array([scorer(fitted_estimator(own, classes), X, y, **params) for own in thetas])
 

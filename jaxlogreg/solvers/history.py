@@ -1,15 +1,18 @@
 """A record of the iterations, of bounded size."""
 
+import math
 from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxlogreg.backend import Array, dot, is_traced, namespace
+from jaxlogreg.backend import Array, Each, namespace
 from jaxlogreg.objective.objective import Point
 
 SLOTS = 1536
 """For a single model: the first 1,024 iterations, then 32 for each doubling of the count."""
+BATCH_SLOTS = 24
 
 
 class History(NamedTuple):
@@ -29,17 +32,21 @@ def empty_record(theta: Array, slots: int, keep_iterates: bool) -> Array:
     return namespace(theta).full((len(theta), slots, width), np.nan, theta.dtype)
 
 
-def record_point(record: Array, n_iter: Array, point: Point) -> Array:
+def record_point(each: Each, record: Array, n_iter: Array, point: Point) -> Array:
     """Write into the slot of the model that is furthest on. The last iteration is always kept."""
-    xp, slots = namespace(n_iter), record.shape[1]
-    columns = [n_iter.astype(record.dtype), point.cost, xp.sqrt(dot(*[point.gradient] * 2))]
-    entry = xp.concatenate(columns + [point.theta] * (record.shape[2] > 3), -1)
-    count, complete = n_iter.max(), 2 * slots // 3
-    thinned = complete + (slots - complete) / 16 * xp.log2(xp.maximum(count / complete, 1))
-    slot = xp.minimum(xp.minimum(count, xp.ceil(thinned).astype(count.dtype)), slots - 1)
-    if is_traced(slot):
-        return lax.dynamic_update_index_in_dim(record, entry, slot, 1)
-    record[:, slot] = entry
+    slots, count = record.shape[1], each.max(n_iter)
+    complete = 2 * slots // 3
+    doublings = each.log(each.maximum(count / complete, 1)) / math.log(2)
+    thinned = each.integers(complete + (slots - complete) / 16 * doublings + 0.999)
+    slot = each.minimum(each.minimum(count, thinned), slots - 1)
+    length = each.sqrt(each.dot(point.gradient, point.gradient))
+    entry = [n_iter, point.cost, length] + [point.theta] * (record.shape[2] > 3)
+    if each.is_traced:
+        return lax.dynamic_update_index_in_dim(record, jnp.hstack(entry, record.dtype), slot, 1)
+    own = record[:, slot]
+    own[:, :1], own[:, 1:2], own[:, 2:3] = entry[:3]
+    if len(entry) > 3:
+        own[:, 3:] = point.theta
     return record
 
 

@@ -59,7 +59,7 @@ def differentiable_optimum(
 
 def _newton_step(objective: Objective, theta: Array, gradient: Array, method: Method) -> Array:
     """−H⁻¹·gradient, by conjugate gradients under a metric: one or two products if it is exact."""
-    metric = method.meter(lax.stop_gradient(objective))(lax.stop_gradient(theta), True)
+    metric = method.meter(lax.stop_gradient(objective), theta.dtype)(lax.stop_gradient(theta), True)
 
     def whitened_hessian_times(vector: Array) -> Array:
         return metric.whiten(objective.hessian_times(theta, metric.unwhiten(vector)))
@@ -77,10 +77,10 @@ def _newton_step(objective: Objective, theta: Array, gradient: Array, method: Me
 
 def _step_on_support(objective: Objective, theta: Array, gradient: Array, moves: Array) -> Array:
     """The same for the parameters that move. Those that an L1 penalty holds at zero stay there."""
-    moves = (moves & jnp.tile(objective.free, objective.n_outputs))[0]
+    moves = (moves & objective.free)[0]
     hessian = jax.jacfwd(lambda flat: objective.evaluate(flat[None]).gradient[0])(theta[0])
-    if objective.n_outputs > 1:  # keeps the sum of the intercepts, which softmax ignores
-        is_intercept = jnp.arange(len(moves)) % objective.free.shape[1] == 0
+    if objective.family.has_shift:  # keeps the sum of the intercepts, which the loss ignores
+        is_intercept = jnp.arange(len(moves)) % objective.by_output(theta).shape[2] == 0
         hessian += is_intercept & is_intercept[:, None]
     hessian = jnp.where(moves & moves[:, None], hessian, jnp.eye(len(moves), dtype=theta.dtype))
     return -jnp.linalg.solve(hessian, moves * gradient[0])[None]

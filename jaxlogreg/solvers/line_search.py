@@ -1,14 +1,15 @@
 """The step length along a direction."""
 
+import math
 from typing import NamedTuple
 
-from jaxlogreg.backend import Array, dot, namespace, select, while_loop
+import numpy as np
+
+from jaxlogreg.backend import Array, Each
 from jaxlogreg.objective.objective import Objective, Point
-from jaxlogreg.solvers.rule import Rule, ratio
+from jaxlogreg.solvers.rule import Rule
 
 MAX_TRIALS = 40
-ROUGH_NOISE = 1e-5
-"""How far a cost from a float32 pass may be off."""
 
 
 class _Search(NamedTuple):
@@ -19,53 +20,45 @@ class _Search(NamedTuple):
 
 
 def line_search(
-    objective: Objective,
-    rule: Rule,
-    origin: Point,
-    direction: Array,
-    pending: Array,
-    is_rough: bool,
+    each: Each, objective: Objective, rule: Rule, origin: Point, direction: Array, pending: Array
 ) -> tuple[Point, Array]:
     """Move the `pending` models. Returns the new point and each length, 0 where none was found.
 
     An origin of infinite cost has not been evaluated yet, and accepts whatever it gets.
     """
-    xp = namespace(pending)
-    slope = dot(origin.gradient, direction)
-    cost_noise = max(16 * float(xp.finfo(slope.dtype).eps) ** 0.5, ROUGH_NOISE)
+    slope = each.dot(origin.gradient, direction)
+    # With float64 parameters, the sums may still have been made in float32.
+    ceiling = origin.cost * (1 + (5e-3 if direction.dtype == np.float32 else 1e-5))
 
     def try_length(search: _Search) -> _Search:
-        length = search.length
-        trial = objective.evaluate(origin.theta + length * direction, is_rough)
+        length = next_length = search.length
+        trial = objective.evaluate(origin.theta + length * direction)
+        good = each.isfinite(trial.cost)
         if rule.searches:
-            new_slope = dot(trial.gradient, direction)
+            new_slope = each.dot(trial.gradient, direction)
             # Once changes in the cost drown in rounding, the slope still tells a good step.
-            by_slope = (trial.cost <= origin.cost * (1 + cost_noise)) & (new_slope <= -0.8 * slope)
-            lowers = (trial.cost < origin.cost + 1e-4 * length * slope) | by_slope
-            good = lowers
+            by_slope = (trial.cost <= ceiling) & (new_slope <= -0.8 * slope)
+            good = lowers = (trial.cost < origin.cost + 1e-4 * length * slope) | by_slope
             if rule.slope_tolerance is not None:
-                good &= (abs(new_slope) <= -rule.slope_tolerance * slope) | (search.n_trials > 0)
-            secant = ratio(-slope, new_slope - slope, otherwise=0.1)
-            next_length = length * xp.clip(secant, 0.1, xp.where(lowers, 10, 0.5))
-        else:
-            good, next_length = xp.isfinite(trial.cost), length
-        accepted = search.pending & (good | xp.isposinf(origin.cost))
-        pending = search.pending & ~accepted
+                is_level = abs(new_slope) <= -rule.slope_tolerance * slope
+                good = lowers & (is_level | (search.n_trials > 0))
+            secant = each.maximum(each.ratio(-slope, new_slope - slope, otherwise=0.1), 0.1)
+            next_length = length * each.minimum(secant, each.where(lowers, 10, 0.5))
+        accepted = search.pending & (good | (origin.cost == math.inf))
+        pending = search.pending ^ accepted
         return _Search(
-            select(accepted, trial, search.point),
-            xp.where(pending, next_length, length),
+            each.select(accepted, trial, search.point),
+            each.where(pending, next_length, length),
             pending,
             search.n_trials + 1,
         )
 
-    length = xp.ones_like(slope)
-    if rule.searches:
-        # The cost cannot fall below zero, which bounds the step where curvature has vanished.
-        length = xp.minimum(length, ratio(2 * origin.cost, -slope, otherwise=1))
+    # The cost cannot fall below zero, which bounds the step where curvature has vanished.
+    longest = each.ratio(2 * origin.cost, -slope * rule.searches, otherwise=1)
     trials = MAX_TRIALS if rule.searches else 1
-    found = while_loop(
-        lambda search: search.pending.any() & (search.n_trials < trials),
+    found = each.while_loop(
+        lambda search: each.any(search.pending) & (search.n_trials < trials),
         try_length,
-        _Search(origin, length, pending, 0),
+        _Search(origin, each.minimum(longest, 1), pending, 0),
     )
-    return found.point, xp.where(pending & ~found.pending, found.length, 0)
+    return found.point, each.where(pending ^ found.pending, found.length, 0)

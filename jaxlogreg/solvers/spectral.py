@@ -6,15 +6,14 @@ It is driven from the host, one model at a time.
 
 import numpy as np
 
-from jaxlogreg.backend import dot
 from jaxlogreg.objective.objective import NullModel, Objective, Point
+from jaxlogreg.penalties.nonsmooth import Nonsmooth
 from jaxlogreg.solvers import history
 from jaxlogreg.solvers.loop import Method, Outcome
-from jaxlogreg.solvers.metric import metric_at
+from jaxlogreg.solvers.metric import diagonal_metric
 from jaxlogreg.solvers.proximal import centered_gradient, uncentered
-from jaxlogreg.solvers.quadratic import Nonsmooth
 from jaxlogreg.solvers.status import Status
-from jaxlogreg.solvers.stopping import Limits, first_status
+from jaxlogreg.solvers.stopping import Judge, Limits
 
 MAX_ITER = 20_000
 MEMORY = 10
@@ -29,36 +28,37 @@ def minimise_spectral(
     method: Method,
     limits: Limits,
 ) -> Outcome:
+    each, judge = objective.each, Judge(objective.each, limits, null)
     penalty = penalty._replace(lasso=penalty.lasso / objective.total_weight)
 
     def evaluate(theta: np.ndarray) -> Point:
         point = objective.evaluate(theta)
-        return point._replace(cost=point.cost + dot(penalty.lasso, abs(theta)))
+        return point._replace(cost=point.cost + each.dot(penalty.lasso, abs(theta)))
 
     point = evaluate(start)
-    record = history.empty_record(start, method.history_slots, method.keep_iterates)
-    if (refusal := first_status(null)) != Status.RUNNING:
-        return Outcome.of(*point[:2], 0 * refusal, refusal, record)
+    record = method.empty_record(start)
+    if (refusal := judge.first_status()) != Status.RUNNING:
+        return Outcome.of(each, point, 0, refusal, record)
     costs, length, longest = [point.cost], 1.0, 1.0
     status, n_iter, next_metric = Status.MAX_ITER, 0, 0
     while True:
-        record = history.record_point(record, np.array([[n_iter]]), point)
+        record = history.record_point(each, record, n_iter, point)
         if n_iter == next_metric:
-            metric = metric_at(objective, point.theta, "diagonal", np.float64)
-            scale = np.asarray(metric.scale).reshape(start.shape) ** 2
-            center = np.pad(np.asarray(metric.center), ((0, 0), (0, 0), (1, 0)))
+            metric = diagonal_metric(objective, point.theta)
+            scale = metric.scale.reshape(start.shape) ** 2
+            center = np.pad(metric.center, ((0, 0), (0, 0), (1, 0)))
             weight = np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0)
             next_metric = 2 * n_iter + 10
         slope = centered_gradient(objective, point.gradient, center)
         # The longest step so far reflects the flattest direction, where the gap hides.
         far = penalty.shrink(point.theta - longest * scale * slope, longest * scale)
         gap = (weight * (far - point.theta) ** 2).sum() / longest
-        if not np.isfinite(gap + point.cost).all():
+        if not np.isfinite(gap + point.cost):
             status = Status.STALLED if n_iter else Status.INVALID
         elif 10 * gap <= limits.tol * point.cost:
             status = Status.CONVERGED
         if status != Status.MAX_ITER or n_iter >= limits.max_iter:
-            return Outcome.of(*point[:2], np.array([[n_iter]]), np.array([[status]]), record)
+            return Outcome.of(each, point, n_iter, status, record)
 
         while True:
             moved = penalty.shrink(point.theta - length * scale * slope, length * scale)

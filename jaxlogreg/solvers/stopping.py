@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxlogreg.backend import Array, namespace
+from jaxlogreg.backend import Array, Each, namespace
 from jaxlogreg.objective.objective import NullModel
 from jaxlogreg.solvers.status import Status
 
@@ -31,6 +31,9 @@ DIAGONAL_SLACK = 30
 IDLE_AT_ROUNDING = 15
 """After this many iterations without progress, the precision at hand allows no better."""
 IDLE_AT_STALL = 50
+SIX_DIGIT_ROWS = 50_000
+"""Up to here, an unpenalised fit goes on until even small coefficients have six digits."""
+NAMED_SOLVER_ROWS = 1024
 CREDIT_FROM = 1e-10
 """From this relative gap on, a closing step may be counted on for more than two digits."""
 
@@ -41,7 +44,8 @@ class Limits(NamedTuple):
     `patience` is what a new metric costs, counted in iterations. `may_diverge` is false where a
     penalty guarantees an optimum. Without `certify`, a small gap is enough to stop.
     `known_conditioning` is that of the columns themselves, if the start might not show it.
-    `strikes` is how many rounds in a row must look separated.
+    `strikes` is how many rounds in a row must look separated. A metric may count a row
+    `overweight` times, which shortens Newton's step by as much.
     """
 
     tol: Array
@@ -52,6 +56,7 @@ class Limits(NamedTuple):
     certify: Array = True
     known_conditioning: Array = 0.0
     strikes: Array = STRIKES_FOR_SEPARATION
+    overweight: Array = 1
 
 
 class Tally(NamedTuple):
@@ -65,6 +70,17 @@ class Tally(NamedTuple):
     best_conditioning: Array
 
 
+class Evidence(NamedTuple):
+    """`drift` is how far rows have moved under the metric, and `reach` how far they would next."""
+
+    gap_is_small: Array
+    is_flat: Array
+    is_finite: Array
+    drift: Array
+    reach: Array
+    conditioning: Array
+
+
 def default_tolerance(dtype: Any, n_observations: Array) -> Array:
     """Small enough to leave each coefficient within a thousandth of its standard error."""
     if dtype == np.float32:
@@ -72,93 +88,100 @@ def default_tolerance(dtype: Any, n_observations: Array) -> Array:
     return np.maximum(5e-7 / np.maximum(n_observations, 5e4), 1e-20)
 
 
-def _sure_precision(cost: Array) -> float:
-    """A relative gap that even ill-conditioned problems can reach in the dtype of `cost`."""
-    return 1e-6 if cost.dtype == np.float32 else 1e-10
-
-
-def first_status(null: NullModel) -> Array:
-    xp = namespace(null)
-    status = xp.where(null.lacks_class, Status.ONE_CLASS, Status.RUNNING)
-    return xp.where(null.invalid, Status.INVALID, status).astype(xp.int32)
-
-
-def unless_broken(status: Array, tally: Tally, value: Array) -> Array:
-    """NaN or infinity before the first step comes from the data, and after it from the solver."""
-    xp = namespace(status)
-    broken = xp.where(tally.n_iter == 0, Status.INVALID, Status.STALLED)
-    return xp.where(xp.isfinite(value), status, broken)
-
-
-def new_tally(column: Array) -> Tally:
-    xp = namespace(column)
-    zero, unknown = xp.zeros_like(column, xp.int32), xp.full_like(column, np.inf)
-    return Tally(zero, unknown, unknown, zero, zero, xp.zeros_like(column))
-
-
-def count_step(tally: Tally, stepped: Array, n_steps: Array, cost: Array, gap: Array) -> Tally:
-    xp = namespace(cost)
-    lower_cost = cost < tally.best_cost * (1 - 16 * float(xp.finfo(cost.dtype).eps))
-    lower_gap = gap < 0.99 * tally.best_gap
-    return tally._replace(
-        n_iter=tally.n_iter + stepped * n_steps,
-        best_cost=xp.where(lower_cost, cost, tally.best_cost),
-        best_gap=xp.where(lower_gap, gap, tally.best_gap),
-        idle=xp.where(lower_cost | lower_gap, 0, tally.idle + stepped),
+def host_tolerance(
+    n_rows: int,
+    total_weight: Array,
+    may_diverge: np.ndarray,
+    is_multiclass: bool,
+    solver: str | None,
+) -> np.ndarray:
+    """The default (M, 1) of `fit`. `solver` is None for one that takes no line search."""
+    tol = default_tolerance(
+        np.float64, n_rows if total_weight is None else np.fmax(n_rows, total_weight)
     )
+    if is_multiclass:  # each of many probabilities should have five decimals
+        tol = tol / 20
+    wants_digits = may_diverge & (solver is not None and n_rows <= SIX_DIGIT_ROWS)
+    # Most solvers end without a Newton step, and on small data going further is cheap.
+    wants_digits |= solver not in (None, "auto") and n_rows <= NAMED_SOLVER_ROWS
+    return np.where(wants_digits, np.minimum(tol, 1e-16), tol)
 
 
-def target_gap(limits: Limits, tally: Tally, cost: Array) -> Array:
-    xp = namespace(cost)
-    at_rounding = tally.idle >= IDLE_AT_ROUNDING
-    return cost * xp.maximum(limits.tol, at_rounding * _sure_precision(cost)).astype(cost.dtype)
+class Judge:
+    """The stopping rule for one solve. Its numbers are columns in the form that `each` takes."""
 
+    def __init__(self, each: Each, limits: Limits, null: NullModel) -> None:
+        self.each, self.limits = each, Limits(*map(each.column, limits))
+        self._null, self._null_cost = null, each.column(null.cost)
+        self._eps = float(np.finfo(null.cost.dtype).eps)
+        # A relative gap that even ill-conditioned problems can reach in this precision.
+        self._sure = 1e-6 if null.cost.dtype == np.float32 else 1e-10
 
-def credit_for_last_step(limits: Limits, gap: Array, previous_gap: Array) -> Array:
-    """How much of the gap a closing Newton step is sure to remove, as a divisor."""
-    xp = namespace(gap)
-    most = xp.maximum(100, xp.asarray(CREDIT_FROM / limits.tol, gap.dtype))
-    return xp.fmin(xp.fmax(previous_gap / gap / 10, 1), most)
+    def filled(self, value: float) -> Array:
+        return self.each.column(namespace(self._null.cost).full_like(self._null.cost, value))
 
+    def first_status(self) -> Array:
+        each, null = self.each, self._null
+        status = each.where(each.column(null.lacks_class), Status.ONE_CLASS, Status.RUNNING)
+        return each.integers(each.where(each.column(null.invalid), Status.INVALID, status))
 
-def has_vanished(limits: Limits, cost: Array, null_cost: Array) -> Array:
-    """Whether the cost is on its way to zero, where a relative gap never becomes small."""
-    return limits.may_diverge & (cost <= 10 * _sure_precision(cost) * null_cost)
+    def new_tally(self) -> Tally:
+        zero, unknown = self.filled(0), self.filled(np.inf)
+        none = self.each.integers(zero)
+        return Tally(none, unknown, unknown, none, none, zero)
 
+    def count_step(self, tally: Tally, stepped: Array, cost: Array, gap: Array) -> Tally:
+        where = self.each.where
+        lower_cost = cost < tally.best_cost * (1 - 16 * self._eps)
+        lower_gap = gap < 0.99 * tally.best_gap
+        return Tally(
+            tally.n_iter + stepped,
+            where(lower_cost, cost, tally.best_cost),
+            where(lower_gap, gap, tally.best_gap),
+            where(lower_cost | lower_gap, 0, tally.idle + stepped),
+            tally.strikes,
+            tally.best_conditioning,
+        )
 
-def nearly_flat(limits: Limits, cost: Array, gap: Array, null_cost: Array) -> Array:
-    """Whether so little is left to gain that a long Newton step means separation."""
-    is_small = gap <= 10 * _sure_precision(cost) * cost
-    return (limits.may_diverge & is_small) | has_vanished(limits, cost, null_cost)
+    def target_gap(self, tally: Tally, cost: Array) -> Array:
+        each, tol = self.each, self.limits.tol
+        return cost * each.where(tally.idle >= IDLE_AT_ROUNDING, each.maximum(tol, self._sure), tol)
 
+    def credit_for_last_step(self, gap: Array, previous_gap: Array) -> Array:
+        """How much of the gap a closing Newton step is sure to remove, as a divisor."""
+        each = self.each
+        credit = each.divide(previous_gap, 10 * gap)
+        most = each.maximum(100, each.divide(CREDIT_FROM, self.limits.tol))
+        return each.where(credit > 1, each.minimum(credit, most), 1)
 
-def verdict(
-    limits: Limits,
-    tally: Tally,
-    *,
-    gap_is_small: Array,
-    is_flat: Array,
-    drift: Array,
-    reach: Array,
-    conditioning: Array,
-    can_stall: bool,
-) -> tuple[Array, Tally]:
-    """Each model's status, from how far rows moved under this metric and would move next."""
-    xp = namespace(drift)
-    # So far along a separating direction that rounding hides it, Newton's step shows nothing.
-    lost_direction = (
-        limits.may_diverge
-        & (conditioning <= 100 * float(xp.finfo(drift.dtype).eps))
-        & (conditioning < xp.maximum(tally.best_conditioning, limits.known_conditioning) / 100)
-    )
-    certified = (drift <= MAX_DRIFT) & (reach <= SETTLED_REACH) & ~lost_direction
-    diverging = is_flat & ((reach >= DIVERGING_REACH) | lost_direction)
-    strikes = xp.where(diverging, tally.strikes + 1, 0)
-    tally = tally._replace(
-        strikes=strikes, best_conditioning=xp.maximum(tally.best_conditioning, conditioning)
-    )
-    status = xp.where(can_stall & (tally.idle >= IDLE_AT_STALL), Status.STALLED, Status.RUNNING)
-    status = xp.where(tally.n_iter >= limits.max_iter, Status.MAX_ITER, status)
-    status = xp.where(strikes >= limits.strikes, Status.SEPARATED, status)
-    converged = gap_is_small & (certified | xp.logical_not(limits.certify))
-    return xp.where(converged, Status.CONVERGED, status), tally
+    def has_vanished(self, cost: Array) -> Array:
+        """Whether the cost is on its way to zero, where a relative gap never becomes small."""
+        return self.limits.may_diverge & (cost <= 10 * self._sure * self._null_cost)
+
+    def nearly_flat(self, cost: Array, gap: Array) -> Array:
+        """Whether so little is left to gain that a long Newton step means separation."""
+        return (self.limits.may_diverge & (gap <= 10 * self._sure * cost)) | self.has_vanished(cost)
+
+    def verdict(self, tally: Tally, seen: Evidence, can_stall: bool) -> tuple[Array, Tally]:
+        """Each model's status."""
+        each, limits, where = self.each, self.limits, self.each.where
+        best = each.maximum(tally.best_conditioning, seen.conditioning)
+        # So far along a separating direction that rounding hides it, Newton's step shows nothing.
+        lost_direction = (
+            limits.may_diverge
+            & (seen.conditioning <= 100 * self._eps)
+            & (seen.conditioning < each.maximum(best, limits.known_conditioning) / 100)
+        )
+        is_near = (seen.drift <= MAX_DRIFT) & (seen.reach * limits.overweight <= SETTLED_REACH)
+        certified = (is_near & each.logical_not(lost_direction)) | each.logical_not(limits.certify)
+        diverging = seen.is_flat & ((seen.reach >= DIVERGING_REACH) | lost_direction)
+        strikes = where(diverging, tally.strikes + 1, 0)
+        status = where(can_stall & (tally.idle >= IDLE_AT_STALL), Status.STALLED, Status.RUNNING)
+        status = where(tally.n_iter >= limits.max_iter, Status.MAX_ITER, status)
+        status = where(strikes >= limits.strikes, Status.SEPARATED, status)
+        status = where(seen.gap_is_small & certified, Status.CONVERGED, status)
+        # NaN or infinity before the first step comes from the data, and after it from the solver.
+        broken = where(tally.n_iter == 0, Status.INVALID, Status.STALLED)
+        status = where(seen.is_finite, status, broken)
+        status = where(seen.conditioning < limits.min_conditioning, Status.ILL_CONDITIONED, status)
+        return each.integers(status), tally._replace(strikes=strikes, best_conditioning=best)

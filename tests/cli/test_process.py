@@ -6,20 +6,11 @@ import sys
 
 import pytest
 
-from jaxlogreg.cli.process import private_cache_folder
-
-pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals and permissions")
+pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
 PIPES = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
 
 
-@pytest.fixture(autouse=True)
-def own_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR", raising=False)
-    return tmp_path / "cache" / "jaxlogreg"
-
-
-def test_standard_input_with_a_cache_and_no_heavy_imports(loans, own_cache):
+def test_standard_input_with_no_heavy_imports(loans):
     arguments = ["-X", "importtime", "-m", "jaxlogreg", "fit", "-", "--target", "last", "--json"]
     done = subprocess.run(
         [sys.executable, *arguments], input=loans.write_csv(), capture_output=True, text=True
@@ -28,14 +19,6 @@ def test_standard_input_with_a_cache_and_no_heavy_imports(loans, own_cache):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "polars" in imported
     assert not imported & {"pandas", "scipy.stats", "matplotlib", "rich", "sklearn", "jinja2"}
-    assert any(own_cache.iterdir())
-
-
-def test_a_cache_that_others_can_enter_is_not_used(own_cache):
-    assert private_cache_folder() == own_cache
-    assert own_cache.stat().st_mode & 0o777 == 0o700
-    own_cache.chmod(0o770)
-    assert private_cache_folder() is None
 
 
 @pytest.mark.parametrize(("ending", "status"), [("closed pipe", 141), ("Ctrl-C", 130)])

@@ -10,8 +10,8 @@ import pytest
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 import jaxlogreg as jlr
-from jaxlogreg.engine import drivers
-from jaxlogreg.engine.policy import current
+from jaxlogreg.planning.hardware import current
+from jaxlogreg.routes import compiled
 from tests.reference import derivatives, optimum, simulate
 
 X, y = simulate(1000, 3)
@@ -38,15 +38,15 @@ def assert_only_sums_cross(program):
 
 
 def fit():
-    calls, whole_fit = [], drivers.whole_fit
-    drivers.whole_fit = lambda *arguments: calls.append(arguments) or whole_fit(*arguments)
+    calls, run = [], compiled.run_compiled
+    compiled.run_compiled = lambda *arguments: calls.append(arguments[1:]) or run(*arguments)
     errors = np.sqrt(np.diag(np.linalg.inv(derivatives(THETA, X, y)[2])))
     for kind in (AxisType.Explicit, AxisType.Auto):
         model = jlr.fit(*sharded(kind, X, y))
         np.testing.assert_allclose(model.theta, THETA, atol=1e-7)
         np.testing.assert_allclose(model.table()["std_error"], errors, rtol=1e-6)
     with jax.enable_x64(True):
-        assert_only_sums_cross(jax.jit(whole_fit).lower(*calls[-1]))
+        assert_only_sums_cross(jax.jit(compiled.whole_fit).lower(*calls[-1]))
     with pytest.raises(ValueError, match="row 700, column 0"):
         jlr.fit(*sharded(kind, np.where(np.arange(1000)[:, None] == 700, np.nan, X), y))
 
@@ -61,8 +61,8 @@ def solve():
 
 
 def fit_many():
-    devices, whole_fit = set(), drivers.whole_fit
-    drivers.whole_fit = lambda *arguments: devices.add(current().device) or whole_fit(*arguments)
+    devices, run = set(), compiled.run_compiled
+    compiled.run_compiled = lambda *arguments: devices.add(current().device) or run(*arguments)
     stack, labels = X.reshape(8, 125, 3), y.reshape(8, 125)
     models = jlr.fit_many(*sharded(AxisType.Explicit, stack, labels))
     np.testing.assert_allclose(models.theta, list(map(optimum, stack, labels)), atol=1e-6)

@@ -13,7 +13,8 @@ import pytest
 from scipy import sparse
 
 import jaxlogreg as jlr
-from jaxlogreg.engine import threads
+from jaxlogreg.objective import terms
+from jaxlogreg.rows import threads
 from tests.reference import assert_at_optimum, simulate
 
 
@@ -50,20 +51,20 @@ def ctrl_c():
 
 def test_ctrl_c_ends_a_long_fit_between_two_passes(monkeypatch, ctrl_c):
     X, y = simulate(100_003, 12)
-    n_pieces, sum_piece, lock = 0, threads.sum_piece, threading.Lock()
+    n_blocks, of_block, lock = 0, terms.loss_and_gradient, threading.Lock()
 
     def counted(*arguments):
-        nonlocal n_pieces
+        nonlocal n_blocks
         with lock:
-            n_pieces += 1
-            if n_pieces == 200:
+            n_blocks += 1
+            if n_blocks == 200:
                 _thread.interrupt_main()
-        return sum_piece(*arguments)
+        return of_block(*arguments)
 
-    monkeypatch.setattr(threads, "sum_piece", counted)
+    monkeypatch.setattr(terms, "loss_and_gradient", counted)
     with pytest.raises(KeyboardInterrupt):
         jlr.fit(X, y, solver="gd", learning_rate=1e-9, max_iter=1000)
-    assert n_pieces < 200 + 16 * threads.n_cores()
+    assert n_blocks < 200 + 16 * threads.n_cores()
     assert_at_optimum(jlr.fit(X, y).theta, X, y)
 
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import jaxlogreg as jlr
-from jaxlogreg.engine import working_set
+from jaxlogreg.planning import plan
 from tests.reference import loss_gradient, simulate
 
 
@@ -120,9 +120,10 @@ def test_alphas_keep_their_order_and_may_be_zero():
         assert_optimal(model, X, y)
 
 
-@pytest.mark.parametrize("most_for_newton", [working_set.MAX_NEWTON_PARAMETERS, 3])
+@pytest.mark.parametrize("most_for_newton", [plan.MAX_NEWTON_PARAMETERS, 3])
 def test_a_free_column_that_separates_is_reported(monkeypatch, most_for_newton):
-    monkeypatch.setattr(working_set, "MAX_NEWTON_PARAMETERS", most_for_newton)
+    monkeypatch.setattr(plan, "MAX_NEWTON_PARAMETERS", most_for_newton)
+    monkeypatch.setattr(plan, "NARROW_PARAMETERS", 3)
     X, y = simulate(*NARROW)
     X[:, 0] = (np.arange(len(y)) < 20) * y
     with pytest.warns(jlr.SeparationWarning):
@@ -151,14 +152,16 @@ def test_sparse_equals_dense():
 @pytest.mark.parametrize("kind", ["plain", "unscaled", "shifted"])
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_too_many_nonzeros_for_newton(monkeypatch, kind, n_classes):
-    monkeypatch.setattr(working_set, "MAX_NEWTON_PARAMETERS", 10)
+    monkeypatch.setattr(plan, "MAX_NEWTON_PARAMETERS", 10)
+    monkeypatch.setattr(plan, "NARROW_PARAMETERS", 3)
     X, y = awkward(kind, *WIDE, n_classes)
     for model in jlr.fit_path(X, y, alphas=4, min_ratio=0.05, l1_ratio=0.5):
         assert_optimal(model, X, y, within=2e-3)
 
 
 def test_too_many_classes_for_newton(monkeypatch):
-    monkeypatch.setattr(working_set, "MAX_NEWTON_PARAMETERS", 10)
+    monkeypatch.setattr(plan, "MAX_NEWTON_PARAMETERS", 10)
+    monkeypatch.setattr(plan, "NARROW_PARAMETERS", 3)
     X, y = simulate(*NARROW, n_classes=3)
     for model in jlr.fit_path(X, y, alphas=[5, 1]):
         assert_optimal(model, X, y, within=2e-3)
@@ -166,9 +169,9 @@ def test_too_many_classes_for_newton(monkeypatch):
 
 def test_a_growing_working_set_seldom_compiles(compilations):
     X, y = simulate(*WIDE, seed=5)
-    sizes = (jlr.fit_path(X, y, alphas=100, l1_ratio=0.05).coef != 0).sum(1)
+    sizes = (jlr.fit_path(X, y, alphas=100, l1_ratio=0.05, compile=True).coef != 0).sum(1)
     assert len(set(sizes)) > 50 and sizes.max() > 200
-    assert sum("path" in name for name in compilations) <= 4
+    assert 0 < len(compilations) <= 4
 
 
 @pytest.mark.parametrize("shape", [NARROW, WIDE])

@@ -193,11 +193,11 @@ def test_fits_from_several_threads():
         assert_at_optimum(model.theta, *problem)
 
 
-def test_row_counts_and_new_values_compile_few_programs(compilations):
+def test_row_counts_and_new_values_compile_nothing(compilations):
     X, y = simulate(20_000, 7)
     for index, n_rows in enumerate(np.geomspace(100, 20_000, 40).astype(int)):
         assert jlr.fit(X[:n_rows], y[:n_rows], alpha=index, tol=1e-9, max_iter=50 + index).converged
-    assert 0 < len(compilations) <= 5
+    assert compilations == []
 
 
 def test_importing_loads_no_heavy_library():

@@ -5,7 +5,7 @@ import pytest
 from scipy.special import expit
 
 import jaxlogreg as jlr
-from jaxlogreg.comparison import lr_test
+from jaxlogreg.results.comparison import lr_test
 
 close = partial(np.testing.assert_allclose, rtol=2e-6, atol=1e-8)
 roughly = partial(np.testing.assert_allclose, rtol=1e-4, atol=1e-7)

@@ -4,7 +4,6 @@ import sys
 from dataclasses import replace
 from functools import partial
 
-import jax
 import numpy as np
 import optax
 import pandas as pd
@@ -13,7 +12,6 @@ from scipy import linalg, optimize, sparse, special, stats
 
 import jaxlogreg as jlr
 from jaxlogreg import lr_test
-from jaxlogreg.inference.distributions import chi_square_p_value
 from tests import reference
 
 close = partial(np.testing.assert_allclose, rtol=2e-6, atol=1e-8)
@@ -295,14 +293,7 @@ def test_large_sparse_and_dense_data_agree_with_plain_numpy():
         close(model.covariance(cluster=clusters), sums.T @ sums * 100 / 99, atol=1e-14)
 
 
-def test_chi_square_tail():
-    for df in (1, 2, 3, 10, 501):
-        for statistic in (0, 1e-6, 0.5, df, 3 * df, 900):
-            close(chi_square_p_value(statistic, df), stats.chi2.sf(statistic, df), atol=0)
-
-
-def test_summary_and_save_import_no_heavy_library(tmp_path, monkeypatch):
-    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", jax.config.jax_compilation_cache_dir)
+def test_summary_and_save_import_no_heavy_library(tmp_path):
     script = f"""
 import sys, jaxlogreg
 model = jaxlogreg.fit([[0], [0], [1], [1], [1]], [0, 1, 0, 1, 1])

@@ -3,7 +3,6 @@
 import pickle
 import warnings
 
-import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -148,10 +147,9 @@ def test_inside_other_estimators():
     assert_allclose(outputs(LogisticRegression()), expected, atol=1e-4)
 
 
-def test_in_worker_processes(monkeypatch):
+def test_in_worker_processes():
     expected = cross_val_score(LogisticRegression(), X, Y, cv=2)
     # The workers read what that compiled.
-    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", jax.config.jax_compilation_cache_dir)
     assert_array_equal(cross_val_score(LogisticRegression(), X, Y, cv=2, n_jobs=2), expected)
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import jaxlogreg as jlr
-from jaxlogreg.loading import load
-from jaxlogreg.storage import writing
+from jaxlogreg.results.loading import load
+from jaxlogreg.results.storage import writing
 from tests.storage.kinds import FOLDER, FRAME, KINDS, X, answers, fitted
 
 

@@ -2,8 +2,8 @@
 
 from typing import Any, ClassVar
 
-from jaxlogreg.backend import Array, dot, pytree
-from jaxlogreg.solvers.rule import Rule, View, ratio
+from jaxlogreg.backend import Array, pytree
+from jaxlogreg.solvers.rule import Rule, View
 
 
 @pytree
@@ -11,7 +11,8 @@ class GradientDescent(Rule):
     """Steps against the whitened gradient, of Barzilai and Borwein's length."""
 
     def direction(self, view: View, memory: Any) -> tuple[Array, Any]:
-        length = ratio(dot(view.step, view.step), dot(view.step, view.change), otherwise=1)
+        each, step = view.each, view.step
+        length = each.ratio(each.dot(step, step), each.dot(step, view.change), otherwise=1)
         return -length * view.gradient, memory
 
 

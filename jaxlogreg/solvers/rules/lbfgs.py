@@ -1,52 +1,39 @@
-"""L-BFGS, with optax's two-loop recursion."""
+"""L-BFGS, by the two-loop recursion."""
 
 from typing import Any, ClassVar
 
-import jax
-import jax.numpy as jnp
-import numpy as np
-
-from jaxlogreg.backend import Array, is_traced, kernel, pytree, static
+from jaxlogreg.backend import Array, Each, pytree
 from jaxlogreg.solvers.rule import Rule, View
 
 
 @pytree
 class LBFGS(Rule):
-    pairs: int = static(default=10)
+    """Its memory holds the latest steps, each with its change and the inverse of their product."""
 
+    n_pairs: ClassVar[int] = 10
     max_iter: ClassVar[int] = 10_000
 
-    def init(self, gradient: Array) -> Any:
-        return _init(self, gradient)
+    def init(self, each: Each, zero: Array) -> Any:
+        return ((zero, zero, zero[:, :1]),) * (self.n_pairs if each.is_traced else 0)
 
     def direction(self, view: View, memory: Any) -> tuple[Array, Any]:
-        direction, memory = _update(self, view.gradient, view.step, memory)
-        return (direction if is_traced(direction) else np.asarray(direction)), memory
-
-    def transformation(self) -> Any:
-        import optax  # slow to import, and most fits do not need it
-
-        return optax.scale_by_lbfgs(memory_size=self.pairs)
-
-
-def _axes(state: Any) -> Any:
-    """All models share the step count, so that they write to the same slot of their memory."""
-    return jax.tree.map(lambda _: 0, state)._replace(count=None)
-
-
-@kernel
-def _init(rule: LBFGS, gradient: Array) -> Any:
-    init = rule.transformation().init
-    state = jax.vmap(init, out_axes=_axes(jax.eval_shape(init, gradient[0])))(gradient)
-    return jax.tree.map(lambda a: a.astype(gradient.dtype) if a.ndim else a, state)
+        each, direction = view.each, -view.gradient
+        latest = each.ratio(1, each.dot(view.step, view.change), otherwise=0)
+        if not each.is_traced and not memory and not each.any(latest):
+            return direction, memory
+        memory = ((view.step, view.change, latest), *memory)[: self.n_pairs]
+        amounts = []
+        for step, change, weight in memory:
+            amounts.append(weight * each.dot(step, direction))
+            direction = direction - amounts[-1] * change
+        direction *= each.ratio(1, latest * each.dot(view.change, view.change), otherwise=1)
+        for (step, change, weight), amount in zip(memory[::-1], amounts[::-1], strict=True):
+            direction += (amount - weight * each.dot(change, direction)) * step
+        return direction, memory
 
 
-@kernel
-def _update(rule: LBFGS, gradient: Array, step: Array, state: Any) -> tuple[Array, Any]:
-    def update(gradient: Array, step: Array, state: Any) -> tuple[Array, Any]:
-        return rule.transformation().update(gradient, state, state.params + step)
+@pytree
+class ShortLBFGS(LBFGS):
+    """For many models or parameters, where each pair takes much memory."""
 
-    axes = _axes(state)
-    scaled, new_state = jax.vmap(update, (0, 0, axes), (0, axes))(gradient, step, state)
-    descends = (scaled * gradient).sum(-1, keepdims=True) > 0
-    return -jnp.where(descends, scaled, gradient), new_state
+    n_pairs: ClassVar[int] = 6

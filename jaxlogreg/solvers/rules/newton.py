@@ -2,8 +2,9 @@
 
 from typing import Any, ClassVar
 
-from jaxlogreg.backend import Array, dot, pytree
-from jaxlogreg.solvers.rule import Rule, View, ratio
+from jaxlogreg.backend import Array, pytree
+from jaxlogreg.solvers.rule import Rule, View
+from jaxlogreg.solvers.rules.lbfgs import LBFGS
 
 
 @pytree
@@ -18,17 +19,10 @@ class Newton(Rule):
 
 
 @pytree
-class QuasiNewton(Rule):
+class QuasiNewton(LBFGS):
     """Newton's step under an earlier Hessian, with a BFGS correction for the last step."""
 
+    n_pairs: ClassVar[int] = 1
     ends_with_newton_step: ClassVar[bool] = True
-    opens_with_discriminant: ClassVar[bool] = True
-
-    def direction(self, view: View, memory: Any) -> tuple[Array, Any]:
-        gradient, step, change = view.gradient, view.step, view.change
-        weight = ratio(1, dot(step, change), otherwise=0)
-        along_step = weight * dot(step, gradient)
-        rest = (gradient - along_step * change) * ratio(
-            1, weight * dot(change, change), otherwise=1
-        )
-        return -(rest + (along_step - weight * dot(change, rest)) * step), memory
+    takes_opening_step: ClassVar[bool] = True
+    max_iter: ClassVar[int] = 1000

@@ -2,8 +2,8 @@
 
 from typing import Any, ClassVar, NamedTuple
 
-from jaxlogreg.backend import Array, dot, namespace, pytree, while_loop
-from jaxlogreg.solvers.rule import Rule, View, ratio
+from jaxlogreg.backend import Array, namespace, pytree
+from jaxlogreg.solvers.rule import Rule, View
 
 MAX_PRODUCTS = 250
 
@@ -21,16 +21,17 @@ class NewtonCG(Rule):
     max_iter: ClassVar[int] = 200
 
     def direction(self, view: View, memory: Any) -> tuple[Array, Any]:
-        xp = namespace(view.gradient)
+        each, dot, ratio, metric = view.each, view.each.dot, view.each.ratio, view.metric
         size = dot(view.gradient, view.gradient)
         # Solve more exactly as the optimum nears, but not beyond what stopping needs.
-        forcing = xp.minimum(0.1, xp.sqrt(size / view.point.cost))
-        enough = xp.maximum(forcing * size, xp.minimum(view.target, size) / 4)
+        forcing = each.minimum(0.1, each.sqrt(each.divide(size, view.point.cost)))
+        enough = each.maximum(forcing * size, each.minimum(view.target, size) / 4)
 
         def improve(old: _Progress) -> _Progress:
-            product = view.hessian_times(old.search)
+            product = view.objective.hessian_times(view.point.theta, metric.unwhiten(old.search))
+            product = metric.whiten(product)
             size = dot(old.residual, old.residual)
-            length = xp.where(old.going, ratio(size, dot(old.search, product), otherwise=1), 0)
+            length = each.where(old.going, ratio(size, dot(old.search, product), otherwise=1), 0)
             residual = old.residual - length * product
             left = dot(residual, residual)
             return _Progress(
@@ -42,9 +43,9 @@ class NewtonCG(Rule):
             )
 
         downhill = -view.gradient
-        found = while_loop(
-            lambda progress: progress.going.any() & (progress.n_products < MAX_PRODUCTS),
+        found = each.while_loop(
+            lambda progress: each.any(progress.going) & (progress.n_products < MAX_PRODUCTS),
             improve,
-            _Progress(xp.zeros_like(downhill), downhill, downhill, view.active, 0),
+            _Progress(namespace(downhill).zeros_like(downhill), downhill, downhill, view.active, 0),
         )
         return found.solution, memory

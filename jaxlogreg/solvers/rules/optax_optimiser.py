@@ -1,11 +1,12 @@
-"""Any optax optimiser as the solver."""
+"""Any optax optimiser as the solver. It runs only inside a compiled program."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 
-from jaxlogreg.backend import Array, pytree, static
+from jaxlogreg.backend import Array, Each, pytree, static
 from jaxlogreg.solvers.rule import Rule, View
 
 
@@ -16,12 +17,10 @@ class OptaxOptimiser(Rule):
     optimiser: Any = static()
 
     searches: ClassVar[bool] = False
-    needs_program: ClassVar[bool] = True
     max_iter: ClassVar[int] = 10_000
 
-    def init(self, gradient: Array) -> Any:
-        position = jnp.zeros_like(gradient)
-        return position, jax.vmap(self.optimiser.init)(position)
+    def init(self, each: Each, zero: Array) -> Any:
+        return zero, jax.vmap(self.optimiser.init)(zero)
 
     def direction(self, view: View, memory: Any) -> tuple[Array, Any]:
         import optax
@@ -29,7 +28,7 @@ class OptaxOptimiser(Rule):
         optimiser = optax.with_extra_args_support(self.optimiser)
 
         def update(model: Array, position: Array, gradient: Array, cost: Array, state: Any) -> Any:
-            cost_of_step = view.cost_function(model)
+            cost_of_step = _cost_function(view, model)
             return optimiser.update(
                 gradient,
                 state,
@@ -45,3 +44,27 @@ class OptaxOptimiser(Rule):
         # A loop must get back the types that it put in, which not every optimiser sees to.
         new = jax.tree.map(lambda a, b: a.astype(b.dtype), new, state)
         return step.astype(position.dtype), (position, new)
+
+
+def _cost_function(view: View, model: Array) -> Callable[[Array], Array]:
+    """One model's cost as a differentiable function of a whitened step (P,)."""
+    objective, metric, theta = jax.tree.map(
+        lambda own: own[model][None] if own.ndim > 1 and len(own) > 1 else own,
+        (view.objective, view.metric, view.point.theta),
+    )
+
+    # Reverse mode cannot enter the loop over blocks, so it is handed the gradient.
+    def cost_and_gradient(step: Array) -> tuple[Array, Array]:
+        point = objective.evaluate(theta + metric.unwhiten(step[None]))
+        return point.cost[0, 0], metric.whiten(point.gradient)[0]
+
+    @jax.custom_jvp
+    def cost(step: Array) -> Array:
+        return cost_and_gradient(step)[0]
+
+    @cost.defjvp
+    def cost_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+        value, gradient = cost_and_gradient(primals[0])
+        return value, jnp.sum(gradient * tangents[0])
+
+    return cost

@@ -1,0 +1,1 @@
+"""Aliasing and separation: one verdict for every route."""

@@ -1,0 +1,170 @@
+"""The full answer for each model, also where there is no ordinary one."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from jaxlogreg.degenerate import aliasing
+from jaxlogreg.degenerate.divergence import with_divergence
+from jaxlogreg.degenerate.separation import Cells, Opening
+from jaxlogreg.objective import terms
+from jaxlogreg.planning.plan import Options
+from jaxlogreg.planning.problem import Problem
+from jaxlogreg.planning.result import Result
+from jaxlogreg.routes.attempt import attempt
+from jaxlogreg.routes.direct import objective_of
+from jaxlogreg.solvers import history
+from jaxlogreg.solvers.status import Status
+
+SUSPECT_MARGIN = 9.0
+"""Where a fit ends, a cell this sure may be separated. It affects speed, never the verdict."""
+MOST_PUSHES = 12
+"""Each further fit moves the diverging cells on by a margin of 1 or more."""
+UNDERFLOW_MARGIN = 750.0
+
+
+def settle(problem: Problem, options: Options, result: Result, start: np.ndarray | None) -> Result:
+    """Look closer at the unpenalised models that did not converge."""
+    if not len(result.unsettled()) or not problem.job.may_diverge:
+        return result
+    # One-vs-all models have the same dependent columns, which one look finds for all of them.
+    are_alike = problem.events is not None and problem.job.is_plain | problem.has_source
+    are_alike &= not problem.job.has_own_rows and not problem.penalty.alpha.any()
+    if are_alike:
+        problem, result = _without_aliased(problem, options, result, start)
+    for index in result.unsettled():
+        if problem.penalty.may_diverge[index, 0]:
+            own, one = slice(index, index + 1), problem.single(index)
+            found, own_start = (
+                result[own],
+                start if start is None or len(start) == 1 else start[own],
+            )
+            if not are_alike:
+                one, found = _without_aliased(one, options, found, own_start)
+            result[own] = replace(_settle_one(one, options, found), aliased=found.aliased)
+    return result
+
+
+def _without_aliased(
+    problem: Problem, options: Options, result: Result, start: np.ndarray | None
+) -> tuple[Problem, Result]:
+    """A penalty or a bound makes a column count, even if others span it."""
+    if problem.job.is_smooth and not (result.status == Status.ILL_CONDITIONED).any():
+        return problem, result
+    lower, upper = problem.penalty.bounds(problem.n_columns)
+    is_bare = problem.unrestrained & np.append(True, np.isinf(lower) & np.isinf(upper))
+    (narrow, places), aliased = problem.without_penalised_columns(), np.zeros_like(is_bare)
+    gram = objective_of(narrow)[0].rows.sum(terms.gram)[0]
+    aliased[places] = aliasing.dependent_columns(gram, is_bare[places])
+    if not aliased.any():
+        return problem, result
+    problem = replace(problem, free=problem.free & ~aliased)
+    # The columns that stay must take over from the others, which a start knows nothing of.
+    is_kept = start is not None and options.is_steered
+    result = attempt(
+        problem, options, start * np.tile(~aliased, problem.n_outputs) if is_kept else None
+    )
+    result.aliased[:] = aliased
+    return problem, result
+
+
+def _settle_one(problem: Problem, options: Options, result: Result) -> Result:
+    if not len(result.unsettled()):
+        return result
+    whole = problem.X.in_memory(problem) if problem.has_source else problem
+    if whole is not None and not problem.job.has_prior:
+        result = _with_verdict(whole.single(0), options, result)
+    elif result.status[0] == Status.ILL_CONDITIONED:
+        result = attempt(problem, options, None, check_rank=False)
+    if result.status[0] != Status.SEPARATED:
+        return result
+    if problem.penalty.firth:
+        return attempt(problem.with_penalty(firth=True), options, None, check_rank=False)
+    return with_divergence(problem, result) if whole is None else result
+
+
+def _with_verdict(problem: Problem, options: Options, result: Result) -> Result:
+    """Decide whether a fit that did not converge is separated, and finish it either way.
+
+    The cells that are nearly certain are searched exactly. A converged fit of the other cells
+    proves that they overlap; one that diverges shows which more to suspect.
+    """
+    # A Hessian that is singular with no column to blame may have lost a direction in rounding.
+    is_suspected = result.status[0] in (Status.SEPARATED, Status.ILL_CONDITIONED)
+    probe = result
+    if not is_suspected:
+        probe = _refit(problem, options, None, check_rank=True)
+        if not len(probe.unsettled()):
+            return result
+    data, theta = Cells(problem), probe.theta[0]
+    suspects = data.all & (data.margins(theta) > SUSPECT_MARGIN)
+    while True:
+        opening = Opening.of(data, suspects)
+        found = opening.separation(theta)
+        if found:
+            limit = _fit_overlap(found[0], options, theta)
+            if limit.status[0] == Status.CONVERGED:
+                break
+        if (suspects == data.all).all():
+            break
+        rest = probe
+        for _ in range(MOST_PUSHES):
+            rest = _fit_overlap(replace(opening, dropped=suspects), options, rest.theta[0])
+            margins = data.margins(rest.theta[0])
+            more = data.all & ~suspects & (margins > SUSPECT_MARGIN)
+            if more.any() or rest.status[0] != Status.SEPARATED:
+                break
+        if rest.status[0] == Status.CONVERGED:
+            # Far outliers on the right side add exactly nothing to the fit of the others.
+            is_whole = not len(opening.held) and problem.job.is_smooth and not options.is_steered
+            if is_whole and suspects.any() and (margins[suspects] > UNDERFLOW_MARGIN).all():
+                return _continued(result, rest)
+            break
+        suspects = suspects | more if more.any() else data.all
+
+    if not found:
+        return _finished(problem, options, result) if is_suspected else result
+    opening, direction = found
+    if limit.status[0] != Status.CONVERGED:
+        limit = _fit_overlap(opening, options, theta, check_separation=False)
+    limit.theta[0] = opening.far_along(limit.theta[0], direction)
+    limit.divergence[0], limit.held[0] = opening.divergence(direction), opening.held_mask()
+    if limit.status[0] == Status.CONVERGED:
+        limit.status[0] = Status.SEPARATED
+    return replace(limit, n_iter=result.n_iter, record=result.record)
+
+
+def _refit(problem: Problem, options: Options, start: np.ndarray | None, **checks: bool) -> Result:
+    """A fit to full accuracy, whatever solver and limits the user chose."""
+    own = options.unsteered()
+    if problem.plan(own).stride > 1 and not problem.penalty.alpha.any():
+        own = replace(own, solver="newton")  # a sample could miss the few rows that matter here
+    return attempt(problem, own, start, **{"check_rank": False} | checks)
+
+
+def _fit_overlap(opening: Opening, options: Options, theta: np.ndarray, **checks: bool) -> Result:
+    """The fit without the opening's cells, with its cost as a mean over all rows."""
+    whole, (problem, start) = opening.data.problem, opening.overlap(theta)
+    assert problem.weights is not None
+    if not problem.weights[:, : whole.n_rows].any():
+        return Result.perfect(start * whole.unrestrained)
+    result = _refit(problem, options, start.reshape(1, -1), **checks)
+    tied_loss = np.log(2) * problem.weights[:, whole.n_rows :].sum()
+    total_weight = whole.n_rows if whole.weights is None else whole.weights.sum()
+    return replace(result, cost=(result.cost * problem.weights.sum() - tied_loss) / total_weight)
+
+
+def _finished(problem: Problem, options: Options, result: Result) -> Result:
+    """Go on with a fit that was stopped on a false suspicion."""
+    if options.max_iter is not None:
+        options = replace(options, max_iter=max(options.max_iter - int(result.n_iter[0]), 0))
+    # A start at which the Hessian was already singular is a poor one.
+    start = result.theta.reshape(1, -1) if result.n_iter[0] or options.is_steered else None
+    return _continued(
+        result, attempt(problem, options, start, check_rank=False, check_separation=False)
+    )
+
+
+def _continued(earlier: Result, later: Result) -> Result:
+    record = history.join_records(earlier.record, later.record, earlier.n_iter[:, None])
+    return replace(later, n_iter=earlier.n_iter + later.n_iter, record=record)

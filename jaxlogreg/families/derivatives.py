@@ -1,0 +1,114 @@
+"""A family's loss and mean, and their derivatives by autodiff, for every row of a block.
+
+Each function is written for one row. `by_row` makes it take `eta` (M, K, n), `y` (M, n) and any
+changes of `eta`, and give arrays (M, entries, n).
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxlogreg.backend import Array
+from jaxlogreg.families.family import Family
+from jaxlogreg.families.row_program import RowProgram
+
+Kind = type[Family]
+
+
+def by_row(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Inside a program this is `vmap`. The host runs the row's few operations with NumPy."""
+
+    @functools.cache
+    def traced(kind: Kind, n_changes: int) -> Any:
+        shape = jax.export.symbolic_shape("K") if kind.is_vector else ()
+        eta, y = jax.ShapeDtypeStruct(shape, np.float64), jax.ShapeDtypeStruct((), np.float64)
+        with jax.enable_x64(True):
+            return jax.make_jaxpr(functools.partial(function, kind))(eta, y, *[eta] * n_changes)
+
+    @functools.lru_cache(64)
+    def program(kind: Kind, n_changes: int, size: int, dtype: Any) -> RowProgram:
+        return RowProgram(traced(kind, n_changes), size, dtype)
+
+    @functools.wraps(function)
+    def for_block(family: Family, eta: Array, y: Array, *changes: Array) -> Any:
+        kind, (n_models, size, n_rows) = type(family), eta.shape
+        if not isinstance(eta, np.ndarray):
+            eta, *rest = (own if kind.is_vector else own[:, 0] for own in (eta, *changes))
+            mapped = jax.vmap(jax.vmap(functools.partial(function, kind), -1, -1))
+            found = mapped(eta, jnp.broadcast_to(y, (n_models, n_rows)), *rest)
+            return jax.tree.map(lambda own: own.reshape(n_models, -1, n_rows), found)
+        run = program(kind, len(changes), size, eta.dtype)
+        if kind.is_vector:
+            found = run(eta.swapaxes(0, 1), y, *[own.swapaxes(0, 1) for own in changes])
+            found = [own.reshape(-1, n_models, n_rows).swapaxes(0, 1) for own in found]
+        else:
+            found = run(eta, y[:, None], *changes)
+        return found if len(found) > 1 else found[0]
+
+    return for_block
+
+
+@by_row
+def loss(family: Kind, eta: Array, y: Array) -> Array:
+    return family.loss(eta, y)
+
+
+@by_row
+def loss_and_slope(family: Kind, eta: Array, y: Array) -> tuple[Array, Array]:
+    return jax.value_and_grad(family.loss)(eta, y)
+
+
+@by_row
+def curvature(family: Kind, eta: Array, y: Array) -> Array:
+    """All K·K second derivatives."""
+    return _jacobian(lambda eta: jax.grad(family.loss)(eta, y), eta)
+
+
+@by_row
+def curvature_diagonal(family: Kind, eta: Array, y: Array) -> Array:
+    return family.curvature_diagonal(eta, y)
+
+
+@by_row
+def pearson_variance(family: Kind, eta: Array, y: Array) -> Array:
+    return family.pearson_variance(eta)
+
+
+@by_row
+def curvature_times(family: Kind, eta: Array, y: Array, change: Array) -> Array:
+    return jax.jvp(lambda eta: jax.grad(family.loss)(eta, y), (eta,), (change,))[1]
+
+
+@by_row
+def loss_slope_and_skew(family: Kind, eta: Array, y: Array) -> tuple[Array, Array, Array]:
+    """With the third derivative, for a family with one output."""
+    skew = jax.grad(jax.grad(jax.grad(family.loss)))(eta, y)
+    return *jax.value_and_grad(family.loss)(eta, y), skew
+
+
+def _mean_and_slopes(family: Kind, eta: Array) -> tuple[Array, Array]:
+    return family.mean(eta), _jacobian(family.mean, eta)
+
+
+@by_row
+def mean_and_slopes(family: Kind, eta: Array, y: Array) -> tuple[Array, Array]:
+    """The K probabilities, and the K·K derivatives of each by each linear predictor."""
+    return _mean_and_slopes(family, eta)
+
+
+@by_row
+def change_of_mean_and_slopes(family: Kind, eta: Array, y: Array, change: Array) -> Any:
+    return jax.jvp(functools.partial(_mean_and_slopes, family), (eta,), (change,))[1]
+
+
+def _jacobian(function: Callable[[Array], Array], eta: Array) -> Array:
+    """As `jax.jacfwd`, which needs to know K."""
+    if not eta.ndim:
+        return jax.grad(function)(eta)
+    index = jax.lax.iota(eta.dtype, eta.shape[0])
+    units = (index[:, None] == index).astype(eta.dtype)
+    return jax.vmap(lambda unit: jax.jvp(function, (eta,), (unit,))[1], out_axes=1)(units)

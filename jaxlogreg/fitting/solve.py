@@ -1,0 +1,209 @@
+"""`solve`: a whole fit as one pure function."""
+
+import functools
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import NamedSharding, PartitionSpec
+
+from jaxlogreg.backend import Array, is_traced
+from jaxlogreg.families import Family
+from jaxlogreg.objective.cost import as_block, check_theta, family_of, float_dtype
+from jaxlogreg.objective.objective import NullModel, Objective, prepare
+from jaxlogreg.penalties.nonsmooth import Nonsmooth
+from jaxlogreg.planning.costs import Shape
+from jaxlogreg.planning.partition import program_block_rows
+from jaxlogreg.planning.plan import choose_metric, choose_patience
+from jaxlogreg.rows.block import Block, Rows
+from jaxlogreg.rows.pieces import Piece
+from jaxlogreg.solvers import rules
+from jaxlogreg.solvers.history import History, as_history
+from jaxlogreg.solvers.implicit import differentiable_optimum
+from jaxlogreg.solvers.loop import Method, Outcome, minimise
+from jaxlogreg.solvers.metric import conditioning_of_columns
+from jaxlogreg.solvers.proximal import cold_start, minimise_proximal
+from jaxlogreg.solvers.start import start_or_default, usable_start
+from jaxlogreg.solvers.status import Status
+from jaxlogreg.solvers.stopping import Limits, default_tolerance
+
+SMOOTH_TOLERANCE = 1e-14
+"""Close enough for finite differences of the optimum, at the cost of about one more step."""
+
+
+class Solution(NamedTuple):
+    """What `solve` found. `status` holds a `Status`; `converged` is true only at the optimum."""
+
+    theta: Array
+    coef: Array
+    intercept: Array
+    cost: Array
+    n_iter: Array
+    status: Array
+    converged: Array
+    history: History
+
+
+class _Inputs(NamedTuple):
+    block: Block
+    alpha: Array
+    l1_ratio: Array | None
+    start: Array | None
+    method: Method
+    limits: Limits
+
+
+def solve(
+    X: Array,
+    y: Array,
+    *,
+    solver: Any = "auto",
+    alpha: Array = 0.0,
+    l1_ratio: Array = 0.0,
+    weights: Array | None = None,
+    offset: Array | None = None,
+    n_classes: int | None = None,
+    fit_intercept: bool = True,
+    start: Array | None = None,
+    max_iter: Array | None = None,
+    tol: Array | None = None,
+    learning_rate: Array | None = None,
+    keep_iterates: bool = False,
+) -> Solution:
+    """Minimise `cost` in one compiled loop, in the dtype of `X`.
+
+    Works under `jit`, `vmap` and `grad` in any order, and never raises on values: trouble shows in
+    `status`. `y` lies in [0, 1], or holds class indices when `n_classes` is given. The optimum is
+    differentiable with respect to `X`, `y`, `alpha`, `weights` and `offset`. The rows may
+    be sharded over a mesh, and the result is then the same on all its devices.
+
+    >>> import jax.numpy as jnp
+    >>> X, y = jnp.array([[0.0], [0.0], [1.0], [1.0], [1.0]]), jnp.array([0, 1, 0, 1, 1])
+    >>> print(f"{jnp.exp(solve(X, y).coef[0]):.3f}")
+    2.000
+    """
+    rules.check_solver(solver, learning_rate)
+    X = jnp.asarray(X)
+    dtype = float_dtype(X)
+    if X.ndim != 2 or len(X) == 0:
+        raise ValueError(f"X must have two axes and at least one row, not shape {X.shape}")
+    n_rows, n_columns = X.shape
+    if start is not None:
+        start = jnp.asarray(start, dtype)
+        check_theta(start, n_columns, n_classes, "start")
+    family = family_of(n_classes)
+    shape = Shape(n_rows, n_columns, n_columns, family.n_outputs)
+    if is_traced(l1_ratio) or l1_ratio != 0:
+        rules.check_nonsmooth_solver(solver)
+        solver = "newton"
+    else:
+        l1_ratio = None
+    kind = choose_metric(solver, shape, may_diverge=not is_traced(alpha) and alpha == 0)
+    rule = rules.rule_for(solver, kind, learning_rate)
+    if tol is None:
+        tol = default_tolerance(dtype, n_rows)
+        if dtype == np.float64 and rule.ends_with_newton_step:
+            tol = min(tol, SMOOTH_TOLERANCE)
+    limits = Limits(
+        tol=tol,
+        max_iter=rule.max_iter if max_iter is None else max_iter,
+        patience=choose_patience(solver, shape, kind) if rule.searches else np.inf,
+        may_diverge=True,
+    )
+    method = Method(rule, kind, shape.head_size * (kind == "pooled"), keep_iterates=keep_iterates)
+    data = tuple(None if a is None else jnp.asarray(a) for a in (X, y, weights, offset))
+    run = functools.partial(_solve, family=family, fit_intercept=fit_intercept)
+    mesh = jax.typeof(X).sharding.mesh
+    if mesh.explicit_axes:
+        # Products over sharded rows need to be told their layout, unless the compiler chooses it.
+        mesh = mesh if is_traced(X) else X.sharding.mesh
+        everywhere = NamedSharding(mesh, PartitionSpec())
+        run = jax.sharding.auto_axes(run, axes=mesh.explicit_axes, out_sharding=everywhere)
+    return run(data, alpha, l1_ratio, start, method, limits)
+
+
+@functools.partial(jax.jit, static_argnames=("family", "fit_intercept"))
+def _solve(
+    data: tuple[Any, Any, Any, Any],
+    alpha: Array,
+    l1_ratio: Array | None,
+    start: Array | None,
+    method: Method,
+    limits: Limits,
+    family: Family,
+    fit_intercept: bool,
+) -> Solution:
+    dtype, width = float_dtype(data[0]), data[0].shape[1] + 1
+    is_coef = np.arange(width) > 0
+
+    def set_up(inputs: _Inputs, is_blocked: bool) -> tuple[Objective, NullModel, Array | None]:
+        strength = inputs.alpha * jnp.tile(is_coef, family.n_outputs)[None]
+        lasso = None if inputs.l1_ratio is None else strength * inputs.l1_ratio
+        ridge = strength if lasso is None else strength - lasso
+        center = jax.lax.stop_gradient(_typical_row(inputs.block)) * fit_intercept
+        free = (is_coef | fit_intercept)[None]
+        block = inputs.block._replace(X=replace(inputs.block.X, center=center))  # type: ignore[type-var]
+        return *prepare(
+            _blocked(block) if is_blocked else block, family, ridge, free, center
+        ), lasso
+
+    def optimise(inputs: _Inputs) -> Outcome:
+        objective, null, lasso = set_up(inputs, is_blocked=True)
+        method, limits = inputs.method, inputs.limits._replace(may_diverge=inputs.alpha == 0)
+        if inputs.start is None:
+            theta = start_or_default(null, method.rule, None)
+        else:
+            theta = usable_start(objective, null, method.rule, inputs.start.reshape(1, -1))
+        if method.metric == "exact" and not (start is None and inputs.block.offset is None):
+            limits = limits._replace(known_conditioning=conditioning_of_columns(objective))
+        if lasso is None:
+            return minimise(objective, null, theta, method, limits)
+        null = null._replace(invalid=null.invalid | (lasso < 0).any())
+        unbounded = jnp.full_like(lasso, np.inf)
+        penalty, warm = Nonsmooth(lasso, -unbounded, unbounded), cold_start(objective, theta)
+        outcome, _ = minimise_proximal(objective, null, penalty, warm, method, limits)
+        return outcome._replace(theta=penalty.canonical(family, outcome.theta, objective.ridge))
+
+    def as_dtype(tree: Any) -> Any:
+        return jax.tree.map(lambda value: jnp.asarray(value, dtype), tree)
+
+    optimum = differentiable_optimum(
+        optimise, lambda inputs: set_up(inputs, is_blocked=False)[::2], method
+    )
+    limits = limits._replace(tol=as_dtype(limits.tol))
+    block = as_block(*data, dtype)
+    alpha, l1_ratio, start, method = as_dtype((alpha, l1_ratio, start, method))
+    outcome = optimum(_Inputs(block, alpha, l1_ratio, start, method, limits))
+
+    theta_shape = (family.n_outputs, width) if family.is_vector else (width,)
+    theta, status = outcome.theta.reshape(theta_shape), outcome.status[0, 0]
+    return Solution(
+        theta=theta,
+        coef=theta[..., 1:],
+        intercept=theta[..., 0],
+        cost=outcome.cost[0, 0],
+        n_iter=outcome.n_iter[0, 0],
+        status=status,
+        converged=status == Status.CONVERGED,
+        history=as_history(outcome.record[0], theta_shape),
+    )
+
+
+def _typical_row(block: Any) -> Array:
+    """The weighted mean, computed so that it is exact for a constant column."""
+    X, share = block.X.values[0], block.weights[0] / block.weights.sum()
+    # A sum, since indexing would gather sharded rows.
+    anchor = jnp.where((jnp.arange(len(X)) == jnp.argmax(share))[:, None], X, 0).sum(0)
+    return (anchor + (share[:, None] * (X - anchor)).sum(0))[None]
+
+
+def _blocked(block: Any) -> Rows:
+    """On a lone CPU, go through large data in blocks that stay in the cache."""
+    _, n_rows, n_columns = block.X.values.shape
+    if jax.default_backend() != "cpu" or jax.device_count() > 1:
+        return block
+    return Piece(
+        *block, None, program_block_rows(Shape(n_rows, n_columns, n_columns), n_rows, None)
+    )  # type: ignore[call-arg]

@@ -1,0 +1,78 @@
+"""Rough costs of the work in a fit, from the size of its data."""
+
+from typing import NamedTuple
+
+HEAD_PASSES = 3
+
+
+class Shape(NamedTuple):
+    """`row_entries` is how many numbers a row of X stores, and `n_sharing` models read one X."""
+
+    n_rows: int
+    n_columns: int
+    row_entries: float
+    n_outputs: int = 1
+    n_sharing: int = 1
+    is_sparse: bool = False
+
+    @property
+    def n_parameters(self) -> int:
+        return self.n_outputs * (self.n_columns + 1)
+
+    @property
+    def n_vectors(self) -> int:
+        """How many linear predictors one reading of X gives."""
+        return self.n_outputs * self.n_sharing
+
+    @property
+    def n_pairs(self) -> int:
+        return self.n_outputs * (self.n_outputs + 1) // 2
+
+    def metric_cost(self, kind: str) -> float:
+        """What measuring a metric costs, in passes over the rows."""
+        width = self.n_columns + 1
+        if kind == "diagonal":
+            return 2.0
+        if kind == "pooled":
+            return 1 + (self.n_rows * self._gram_work(1) + 15 * width**3) / self.pass_work
+        work = self.n_rows * self._gram_work(self.n_sharing * self.n_pairs)
+        return 1 + (work + 4 * self.n_sharing * self.n_parameters**3) / self.pass_work
+
+    @property
+    def whitening_cost(self) -> float:
+        """What a pooled metric adds to each iteration, in passes."""
+        return 2 * self.n_vectors * self.n_columns**2 / self.pass_work
+
+    @property
+    def head_size(self) -> int:
+        """How many directions a pooled metric can measure exactly in about `HEAD_PASSES`."""
+        budget, n_grams = HEAD_PASSES * self.pass_work, self.n_sharing * self.n_pairs
+        by_rows = (budget / self.n_rows / (n_grams / 2 + 6)) ** (1 / 2)
+        by_factor = (budget / 4 / self.n_sharing) ** (1 / 3) / self.n_outputs
+        return max(min(int(min(by_rows, by_factor)), self.n_columns + 1), 1)
+
+    @property
+    def pass_work(self) -> float:
+        """Work is in multiply-adds of a matrix product. Reading X costs more than using it."""
+        per_entry = 90 + 30 * self.n_vectors if self.is_sparse else 20 + 8 * self.n_vectors
+        return self.n_rows * (self.row_entries * per_entry + 250 * self.n_vectors)
+
+    @property
+    def suits_dense_gram(self) -> bool:
+        """Whether sparse rows give their Gram matrices sooner as dense ones."""
+        n_grams = self.n_sharing * self.n_pairs
+        return self._dense_gram_work(n_grams) <= self._sparse_gram_work(n_grams)
+
+    def _gram_work(self, n_grams: float) -> float:
+        """For each row."""
+        dense = self._dense_gram_work(n_grams)
+        return min(dense, self._sparse_gram_work(n_grams)) if self.is_sparse else dense
+
+    def _sparse_gram_work(self, n_grams: float) -> float:
+        return n_grams * (150 * self.row_entries + 400) * self.row_entries
+
+    def _dense_gram_work(self, n_grams: float) -> float:
+        width = self.n_columns + 1
+        if n_grams > 1 and 4 * n_grams >= width:  # by pairs of columns
+            return n_grams * 60 + (n_grams + 12) * width**2 / 2
+        return n_grams * (width**2 / 2 + 60 + 30 * width)

@@ -1,0 +1,1 @@
+"""What fits return: models, batches of them, and the model file."""

@@ -1,0 +1,17 @@
+"""Comparing fitted models."""
+
+from typing import Any
+
+from jaxlogreg.inference.distributions import ChiSquare
+from jaxlogreg.results.model import Model
+
+
+def lr_test(smaller: Model, larger: Model, *, data: Any = None) -> ChiSquare:
+    """The likelihood-ratio test of two nested models that were fitted to the same rows.
+
+    Firth's estimates are compared by the larger model's penalised likelihood. That needs their
+    data, which for saved formula models `data=` supplies.
+    """
+    from jaxlogreg.inference.nested import compare
+
+    return compare(smaller, larger, data)

@@ -1,0 +1,115 @@
+"""What one fitted model and a batch of them have in common."""
+
+import contextlib
+from abc import ABC, abstractmethod
+from dataclasses import fields, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from jaxlogreg.families import Family, family_for
+from jaxlogreg.inference.statistics import Statistics
+from jaxlogreg.inference.training import ChangedData
+from jaxlogreg.inputs.schema import Schema
+from jaxlogreg.inputs.settings import Settings
+from jaxlogreg.planning.plan import Plan
+from jaxlogreg.planning.result import Result
+
+
+class ModelBase(ABC):
+    """Subclasses are dataclasses that have these fields."""
+
+    result: Result
+    classes: np.ndarray
+    event_index: int | None
+    schema: Schema
+    settings: Settings
+    data: Any
+    statistics: Statistics | None
+
+    @property
+    @abstractmethod
+    def theta(self) -> np.ndarray: ...
+
+    @abstractmethod
+    def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray: ...
+
+    @abstractmethod
+    def _measure(self, data: Any) -> Statistics:
+        """One pass over the training data."""
+
+    @abstractmethod
+    def _as_public(self, values: np.ndarray) -> Any:
+        """A statistic, from one entry for each fit to the shape that users see."""
+
+    @cached_property
+    def family(self) -> Family:
+        return family_for(self.classes.shape[-1], self.settings.multiclass, self.event_index)
+
+    @property
+    def plan(self) -> Plan | None:
+        """The route that the fit took, and why. None for a model from a file."""
+        return self.result.plan
+
+    @property
+    def coef(self) -> np.ndarray:
+        return self.theta[..., 1:]
+
+    @property
+    def feature_names(self) -> list[str]:
+        return list(self.schema.feature_names)
+
+    def predict_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """One column for each class, in the order of `classes`."""
+        return self.family.probabilities(self.decision_function(X, offset=offset))
+
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        return self.family.log_probabilities(self.decision_function(X, offset=offset))
+
+    @cached_property
+    def fit_statistics(self) -> Statistics:
+        """Those that it carries, or else one pass over the data when first asked."""
+        if self.statistics is not None:
+            return self.statistics
+        if self.data is None:
+            raise ValueError("This model holds neither its data nor its statistics. Fit it again.")
+        return self._measure(self.data)
+
+    @property
+    def log_likelihood(self) -> Any:
+        """Like the other statistics: one for each model, or for one-vs-all for each class."""
+        return self._as_public(self.fit_statistics.log_likelihood)
+
+    @property
+    def deviance(self) -> Any:
+        return self._as_public(self.fit_statistics.deviance)
+
+    @property
+    def null_deviance(self) -> Any:
+        return self._as_public(self.fit_statistics.null_deviance)
+
+    @property
+    def aic(self) -> Any:
+        return self._as_public(self.fit_statistics.aic)
+
+    @property
+    def bic(self) -> Any:
+        return self._as_public(self.fit_statistics.bic)
+
+    @property
+    def pseudo_r2(self) -> Any:
+        """McFadden's."""
+        return self._as_public(self.fit_statistics.pseudo_r2)
+
+    def __getstate__(self: Any) -> dict[str, Any]:
+        """Statistics take the place of the data."""
+        state = {field.name: getattr(self, field.name) for field in fields(self)}
+        if self.data is not None:
+            # A model whose data has changed can still predict.
+            with contextlib.suppress(ChangedData):
+                state["statistics"] = self.fit_statistics
+        # Neither an optax optimiser nor a device can be pickled, and a finished fit needs neither.
+        solver = self.settings.solver if isinstance(self.settings.solver, str) else "auto"
+        settings = replace(self.settings, solver=solver, device=None)
+        return state | {"data": None, "settings": settings}

@@ -1,0 +1,192 @@
+"""A batch of fitted models."""
+
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from jaxlogreg.inference import table
+from jaxlogreg.inference.statistics import Statistics, has_errors
+from jaxlogreg.inputs import prediction
+from jaxlogreg.inputs.dataset import Dataset
+from jaxlogreg.inputs.members import Members
+from jaxlogreg.inputs.schema import Schema
+from jaxlogreg.inputs.settings import Settings
+from jaxlogreg.planning.result import Result
+from jaxlogreg.results.model import Model
+from jaxlogreg.results.model_base import ModelBase
+from jaxlogreg.solvers.history import History
+from jaxlogreg.solvers.status import Status
+from jaxlogreg.tabular.frames import is_frame
+
+STATUS_NAMES = np.array([status.name.lower() for status in Status])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Models(ModelBase):
+    """The fields of `Model` with a leading model axis. `models[i]` is a `Model`.
+
+    `result` has one entry for each model, or for one-vs-all one for each class of each model.
+    `names` labels the models where they came from groups or from a frame's columns. Once
+    pickled, a batch carries `statistics` in place of its data.
+    """
+
+    result: Result
+    alpha: np.ndarray
+    classes: np.ndarray
+    event_index: int | None
+    schema: Schema
+    settings: Settings
+    data: Members | Dataset | None = None
+    names: list[Any] | None = None
+    statistics: Statistics | None = None
+
+    def __len__(self) -> int:
+        return len(self.alpha)
+
+    def __getitem__(self, index: int) -> Model:
+        index = range(len(self))[operator.index(index)]
+        each = len(self.result.cost) // len(self)
+        own = slice(index * each, (index + 1) * each)
+        known = self.statistics or vars(self).get("fit_statistics")
+        return Model(
+            self.result[own],
+            self.classes[index],
+            self.event_index,
+            self.schema,
+            replace(self.settings, alpha=float(self.alpha[index])),
+            self.data.dataset(index) if isinstance(self.data, Members) else self.data,
+            statistics=None if known is None else known[own],
+        )
+
+    def __iter__(self) -> Iterator[Model]:
+        return map(self.__getitem__, range(len(self)))
+
+    def _by_model(self, values: np.ndarray) -> np.ndarray:
+        return values.reshape(len(self), -1)
+
+    @property
+    def theta(self) -> np.ndarray:
+        theta = self.result.theta.reshape(len(self), -1, 1 + self.schema.n_columns)
+        return theta if self.event_index is None else theta[:, 0]
+
+    @property
+    def intercept(self) -> np.ndarray:
+        return self.theta[..., 0]
+
+    @property
+    def cost(self) -> np.ndarray:
+        return self._by_model(self.result.cost).sum(1)
+
+    @property
+    def n_iter(self) -> np.ndarray:
+        return self._by_model(self.result.n_iter).max(1)
+
+    @property
+    def status_codes(self) -> np.ndarray:
+        return self._by_model(self.result.status).max(1)
+
+    @property
+    def status(self) -> np.ndarray:
+        return STATUS_NAMES[self.status_codes]
+
+    @property
+    def converged(self) -> np.ndarray:
+        return self.status_codes == Status.CONVERGED
+
+    @property
+    def history(self) -> list[History]:
+        return [model.history for model in self]
+
+    @property
+    def aliased(self) -> list[list[str]]:
+        return self._where(self.result.aliased, lambda model: model.aliased)
+
+    @property
+    def separated(self) -> list[list[str]]:
+        return self._where(self.result.divergence != 0, lambda model: model.separated)
+
+    def _where(self, flags: np.ndarray, terms: Callable[[Model], list[str]]) -> list[list[str]]:
+        flagged = self._by_model(flags).any(1)
+        return [terms(self[index]) if flag else [] for index, flag in enumerate(flagged)]
+
+    def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """(k, n), or (k, n, K) beyond two classes, for a shared X or a stack (k, n, d).
+
+        `offset` is shared, or has the model axis first.
+        """
+        theta = self.theta
+        has_own_offsets = offset is not None and np.ndim(offset) == theta.ndim
+        is_stack = not is_frame(X) and np.ndim(X) == 3  # `ndim` would copy a Polars frame
+        if is_stack or has_own_offsets:
+            matrices = X if is_stack else [X] * len(self)
+            offsets = offset if has_own_offsets else [offset] * len(self)
+            if not len(matrices) == len(offsets) == len(self):
+                raise ValueError(f"X and offset must be shared, or hold all {len(self)} models")
+            parts = zip(self, matrices, offsets, strict=True)
+            return np.stack([model.decision_function(X, offset=own) for model, X, own in parts])
+        columns = theta.reshape(-1, theta.shape[-1]).T
+        n_outputs = columns.shape[1] // len(self)
+        eta = prediction.linear_predictors(self.schema, columns, X, offset, n_outputs)
+        return eta.reshape(len(eta), *theta.shape[:-1]).swapaxes(0, 1)
+
+    def predict(self, X: Any, threshold: float = 0.5, *, offset: Any = None) -> np.ndarray:
+        eta = self.decision_function(X, offset=offset)
+        indices = self.family.class_indices(eta, threshold)
+        missing = np.isnan(eta if eta.ndim == 2 else eta[..., 0])
+        return prediction.blank_missing(np.take_along_axis(self.classes, indices, 1), missing)
+
+    def _measure(self, data: Members | Dataset) -> Statistics:
+        from jaxlogreg.inference.batched import measure_batch
+
+        return measure_batch(data, self.result, self.alpha, self.settings)
+
+    def _as_public(self, values: np.ndarray) -> np.ndarray:
+        values = self._by_model(values)
+        return values[:, 0] if values.shape[1] == 1 else values
+
+    @property
+    def n_obs(self) -> np.ndarray:
+        return np.nan_to_num(self._by_model(self.fit_statistics.n_obs)[:, 0]).astype(np.int64)
+
+    def table(
+        self, cov: str | None = None, cluster: Any = None, ci: str = "wald", level: float = 0.95
+    ) -> Any:
+        """Each model's `table`, one below the other, after a `model` column of names or positions.
+
+        `cluster` is shared, or has the model axis first.
+        """
+        options = table.TableOptions(cov, cluster, ci, level)
+        if isinstance(cluster, str) and not isinstance(self.data, Dataset):
+            raise ValueError(
+                f"A batch cannot look up cluster={cluster!r}. Pass the labels, shared or as a list "
+                "with those of each model."
+            )
+        known, n_fits = self.fit_statistics, len(self.result.cost) // len(self)
+        numbers = table.wald_columns(
+            table.estimates(self.result, self.family), known.std_errors, level
+        )
+        is_other = (cov is not None) & (np.where(known.is_sampling, "HC0", "classical") != cov)
+        is_other |= cluster is not None or ci != "wald"
+        has_own_clusters = np.ndim(next(iter(() if cluster is None else cluster), 0)) > 0
+        if has_own_clusters and len(cluster) != len(self):
+            raise ValueError(f"cluster must be shared, or hold all {len(self)} models")
+        is_wanted = self._by_model(is_other & has_errors(self.result, known.is_penalised)).all(1)
+        for index in np.flatnonzero(is_wanted).tolist():
+            own = replace(options, cluster=cluster[index] if has_own_clusters else cluster)
+            for name, values in table.term_numbers(self[index], own)[0].items():
+                numbers[name][index * n_fits : (index + 1) * n_fits] = values
+        # A one-vs-all model with an unfinished class must not keep errors of the wrong kind.
+        for name in numbers.keys() - {"estimate"}:
+            numbers[name][is_other & ~is_wanted.repeat(n_fits)] = np.nan
+        columns = table.arranged(numbers, self.schema, self.classes, self.settings.fit_intercept, 0)
+        names = np.arange(len(self)) if self.names is None else np.fromiter(self.names, object)
+        return table.as_frame({"model": names.repeat(len(columns["term"]) // len(self)), **columns})
+
+    def __repr__(self) -> str:
+        return (
+            f"Models({len(self):,} models, {self.schema.n_columns} features, "
+            f"{self.converged.sum():,} converged)"
+        )

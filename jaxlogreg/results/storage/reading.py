@@ -1,0 +1,152 @@
+"""From the file's members to a model's parts. Nothing in the file is trusted."""
+
+import operator
+import os
+from typing import Any
+
+import numpy as np
+
+from jaxlogreg.inference.scores import CrossValidation
+from jaxlogreg.inference.statistics import Statistics
+from jaxlogreg.inputs.schema import Schema
+from jaxlogreg.inputs.settings import Settings
+from jaxlogreg.planning.result import Result
+from jaxlogreg.results.storage.archive import Arrays, read_archive
+from jaxlogreg.results.storage.labels import read_labels
+from jaxlogreg.solvers.history import SLOTS
+from jaxlogreg.solvers.status import Status
+
+_WEIGHT_KINDS = {None: "", "frequency": "frequency", "sampling": "sampling"}
+_MAX_HISTORY_ENTRIES = 2**22
+
+
+def read_model(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The fields of a `Model`, by name."""
+    with read_archive(path) as (document, arrays):
+        classes, kind, fits = read_labels(document["classes"]), document["kind"], document["fits"]
+        count, n_columns = len(classes), operator.index(document["inputs"]["n_columns"])
+        layouts = {"binary": (1, 1), "softmax": (1, count), "one-vs-all": (count, 1)}
+        if (kind == "binary") != (count == 2) or len(fits) != layouts[kind][0] or n_columns < 0:
+            raise ValueError("its kind, classes and fits do not agree")
+        event = (0, 1).index(document["event"]) if kind == "binary" else None
+        theta = arrays.read("theta", *layouts[kind], 1 + n_columns)
+        cost, *measures = arrays.read("measures", len(fits), 7).T
+        return {
+            "result": _result(fits, arrays, theta, cost),
+            "classes": classes,
+            "event_index": event,
+            "schema": _schema(document["inputs"]),
+            "settings": _settings(document, arrays, classes.tolist(), n_columns),
+            "cv": _cross_validation(document["cross_validation"], arrays),
+            "statistics": _statistics(fits, arrays, theta.shape, measures),
+        }
+
+
+def _result(fits: list[Any], arrays: Arrays, theta: np.ndarray, cost: np.ndarray) -> Result:
+    aliased, held = np.zeros(theta.shape[::2], bool), np.zeros(theta.shape, bool)
+    most = min(SLOTS, _MAX_HISTORY_ENTRIES // len(fits))
+    histories = [arrays.read(f"history_{index}", -1, 3)[-most:] for index in range(len(fits))]
+    record = np.full((len(fits), max(1, *map(len, histories)), 3), np.nan)
+    for index, (fit, history) in enumerate(zip(fits, histories, strict=True)):
+        aliased[index, list(map(operator.index, fit["aliased"]))] = True
+        held[index].flat[list(map(operator.index, fit["held"]))] = True
+        record[index, : len(history)] = history
+    divergence = arrays.optional("divergence", *theta.shape)
+    return Result(
+        theta=theta,
+        cost=cost,
+        n_iter=_each(fits, "iterations", np.int32),
+        status=np.array([Status[fit["status"].upper()] for fit in fits], np.int32),
+        record=record,
+        aliased=aliased,
+        divergence=np.zeros(theta.shape) if divergence is None else np.sign(divergence),
+        held=held,
+        is_firth=_each(fits, "firth", bool),
+    )
+
+
+def _each(fits: list[Any], name: str, dtype: Any) -> np.ndarray:
+    return np.array([operator.index(fit[name]) for fit in fits], dtype)
+
+
+def _statistics(
+    fits: list[Any], arrays: Arrays, shape: tuple[int, ...], measures: Any
+) -> Statistics:
+    loss, total_weight, log_likelihood, deviance, null_deviance, n_obs = measures
+    std_errors = arrays.optional("std_errors", *shape)
+    center = np.zeros((len(fits), shape[2] - 1))
+    return Statistics(
+        loss=loss,
+        total_weight=total_weight,
+        log_likelihood=log_likelihood,
+        deviance=deviance,
+        null_deviance=null_deviance,
+        n_obs=n_obs,
+        n_dropped=_each(fits, "n_dropped", np.int64),
+        n_parameters=_each(fits, "n_parameters", np.int32),
+        weight_kind=np.array([_WEIGHT_KINDS[fit["weight_kind"]] for fit in fits]),
+        is_penalised=_each(fits, "penalised", bool),
+        std_errors=np.full(shape, np.nan) if std_errors is None else std_errors,
+        center=arrays.read("center", *center.shape) if "covariance" in arrays else center,
+        classical=arrays.optional("covariance", *shape, *shape[1:]),
+        sandwich=arrays.optional("sandwich", *shape, *shape[1:]),
+    )
+
+
+def _schema(inputs: dict[str, Any]) -> Schema:
+    encoder = None
+    if inputs["encoder"] is not None:
+        from jaxlogreg.tabular.encoder import encoder_from_dict
+
+        encoder = encoder_from_dict(inputs["encoder"])
+        if len(encoder.feature_names) != inputs["n_columns"]:
+            raise ValueError("its columns and coefficients do not agree")
+    formula, target = (None if inputs[k] is None else str(inputs[k]) for k in ("formula", "target"))
+    return Schema(
+        n_columns=inputs["n_columns"],
+        encoder=encoder,
+        has_offset=bool(inputs["needs_offset"]),
+        formula=formula,
+        target=target,
+        columns={str(role): str(name) for role, name in inputs["columns"].items()},
+    )
+
+
+def _settings(document: Any, arrays: Arrays, labels: list[Any], n_columns: int) -> Settings:
+    options = document["options"]
+    if isinstance(class_weight := options["class_weight"], list):
+        class_weight = dict(zip(labels, map(float, class_weight), strict=True))
+
+    def per_column(name: str) -> np.ndarray | None:
+        values = arrays.optional(name, -1)
+        return None if values is None else values.reshape(() if len(values) == 1 else n_columns)
+
+    return Settings(
+        alpha=float(options["alpha"]),
+        l1_ratio=float(options["l1_ratio"]),
+        fit_intercept=document["intercept"],
+        multiclass="ovr" if document["kind"] == "one-vs-all" else "softmax",
+        event=labels[0] if document["event"] == 0 else None,
+        weight_kind=options["weight_kind"],
+        class_weight=class_weight,
+        penalty_factor=per_column("penalty_factor"),
+        standardize=options["standardize"],
+        lower=per_column("lower"),
+        upper=per_column("upper"),
+        firth=options["firth"],
+    )
+
+
+def _cross_validation(saved: Any, arrays: Arrays) -> CrossValidation | None:
+    if saved is None:
+        return None
+    alphas = arrays.read("cv_alphas", -1)
+    return CrossValidation(
+        alphas=alphas,
+        scores=arrays.read("cv_scores", -1, len(alphas)),
+        mean=arrays.read("cv_mean", len(alphas)),
+        standard_error=arrays.read("cv_standard_error", len(alphas)),
+        scoring=str(saved["scoring"]),
+        best_alpha=float(saved["best_alpha"]),
+        one_standard_error_alpha=float(saved["one_standard_error_alpha"]),
+    )

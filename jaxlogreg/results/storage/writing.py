@@ -1,0 +1,100 @@
+"""From a model to the file's members. Each name is spelled out, so no class's layout leaks in."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from jaxlogreg.inference.fitted import Fitted
+from jaxlogreg.results.storage.archive import write_archive
+from jaxlogreg.results.storage.labels import write_labels
+from jaxlogreg.solvers.history import used_entries
+from jaxlogreg.solvers.status import Status
+
+MAX_COVARIANCE_ENTRIES = 1000**2
+
+
+def write_model(model: Fitted, path: str | os.PathLike[str]) -> None:
+    schema, settings, result, cv = model.schema, model.settings, model.result, model.cv
+    labels, class_weight = model.classes.tolist(), settings.class_weight
+    if isinstance(class_weight, Mapping):
+        class_weight = [float(class_weight.get(label, 1)) for label in labels]
+    document = {
+        "kind": model.family.kind,
+        "classes": write_labels(model.classes),
+        "event": model.event_index,
+        "intercept": bool(settings.fit_intercept),
+        "inputs": {
+            "n_columns": schema.n_columns,
+            "encoder": None if schema.encoder is None else schema.encoder.to_dict(),
+            "formula": schema.formula,
+            "target": schema.target,
+            "columns": dict(schema.columns),
+            "needs_offset": schema.has_offset,
+        },
+        "options": {
+            "alpha": float(settings.alpha),
+            "l1_ratio": float(settings.l1_ratio),
+            "standardize": bool(settings.standardize),
+            "firth": settings.firth,
+            "weight_kind": settings.weight_kind,
+            "class_weight": class_weight,
+        },
+        "fits": [_fit(model, index) for index in range(len(result.cost))],
+        "cross_validation": None
+        if cv is None
+        else {
+            "scoring": cv.scoring,
+            "best_alpha": float(cv.best_alpha),
+            "one_standard_error_alpha": float(cv.one_standard_error_alpha),
+        },
+    }
+    write_archive(path, document, _arrays(model))
+
+
+def _fit(model: Fitted, index: int) -> dict[str, Any]:
+    result, known = model.result, model.fit_statistics
+    return {
+        "status": Status(result.status[index]).name.lower(),
+        "iterations": int(result.n_iter[index]),
+        "firth": bool(result.is_firth[index]),
+        "penalised": bool(known.is_penalised[index]),
+        "weight_kind": str(known.weight_kind[index]) or None,
+        "n_dropped": int(known.n_dropped[index]),
+        "n_parameters": int(known.n_parameters[index]),
+        "aliased": np.flatnonzero(result.aliased[index]).tolist(),
+        "held": np.flatnonzero(result.held[index]).tolist(),
+    }
+
+
+def _arrays(model: Fitted) -> dict[str, Any]:
+    result, known, settings, cv = model.result, model.fit_statistics, model.settings, model.cv
+    arrays = {
+        "theta": result.theta,
+        "measures": np.column_stack(
+            [
+                result.cost,
+                known.loss,
+                known.total_weight,
+                known.log_likelihood,
+                known.deviance,
+                known.null_deviance,
+                known.n_obs,
+            ]
+        ),
+        "divergence": result.divergence if (result.divergence != 0).any() else None,
+        "std_errors": None if np.isnan(known.std_errors).all() else known.std_errors,
+        "penalty_factor": settings.penalty_factor,
+        "lower": settings.lower,
+        "upper": settings.upper,
+    }
+    for index, record in enumerate(result.record):
+        arrays[f"history_{index}"] = used_entries(record)[:, :3]
+    if known.classical is not None and known.classical.size <= MAX_COVARIANCE_ENTRIES:
+        arrays |= {"center": known.center, "covariance": known.classical}
+        arrays["sandwich"] = known.sandwich if known.is_sampling.any() else None
+    if cv is not None:
+        arrays |= {"cv_alphas": cv.alphas, "cv_scores": cv.scores, "cv_mean": cv.mean}
+        arrays["cv_standard_error"] = cv.standard_error
+    return {name: values for name, values in arrays.items() if values is not None}

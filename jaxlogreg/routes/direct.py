@@ -1,0 +1,115 @@
+"""The direct route's rows: blocks of a problem for BLAS and SciPy, read where they lie."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from jaxlogreg.design.dense import Centred, Dense
+from jaxlogreg.design.matrix import Matrix
+from jaxlogreg.design.overlay import Overlay
+from jaxlogreg.design.sparse import Sparse, csr_rows
+from jaxlogreg.objective import terms
+from jaxlogreg.objective.objective import NullModel, Objective, prepare
+from jaxlogreg.planning import partition
+from jaxlogreg.planning.problem import Problem
+from jaxlogreg.rows.block import Block, Rows, own_labels
+from jaxlogreg.rows.memory import MemoryRows
+from jaxlogreg.rows.threads import Arithmetic
+
+
+def objective_of(problem: Problem, has_grams: bool = True) -> tuple[Objective, NullModel]:
+    """For use on the host, under `Arithmetic`."""
+    center = center_of(problem)
+    if problem.has_source:
+        rows = problem.X.rows(problem)
+    else:
+        rows = rows_of([problem], center, has_grams=has_grams)
+    prior = problem.penalty.prior(problem.free)
+    return prepare(rows, problem.family, problem.ridge, problem.free, center, prior)
+
+
+def center_of(problem: Problem) -> np.ndarray:
+    """A point among the rows (M, d): the median of three, which is exact for a constant column."""
+    X, n_rows = problem.X, problem.n_rows
+    if not problem.free[0, 0]:
+        return np.zeros((1, problem.n_columns))
+    if problem.has_source:
+        return X.center
+    rows = np.array([[0, n_rows // 2, n_rows - 1]])
+    if problem.weights is not None:
+        used = problem.weights > 0 if problem.is_stacked else (problem.weights > 0).any(0)[None]
+        first, last = used.argmax(1), n_rows - 1 - used[:, ::-1].argmax(1)
+        middle = (first + last) // 2
+        rows = np.stack([first, np.where(used[range(len(used)), middle], middle, first), last], 1)
+    if problem.is_stacked:
+        three = np.array(X[np.arange(len(X))[:, None], rows])
+    else:
+        three = X[rows[0]].toarray()[None] if problem.is_sparse else X[rows]
+    if problem.last_column is not None:
+        three = three.repeat(problem.n_models, 0)
+        three[..., -1] = problem.last_column[:, rows[0]]
+    a, b, c = three.astype(np.float64, copy=False).swapaxes(0, 1)
+    return np.maximum(np.minimum(a, c), np.minimum(np.maximum(a, c), b))
+
+
+def rows_of(
+    parts: list[Problem], center: np.ndarray, dtype: Any = np.float64, has_grams: bool = True
+) -> Rows:
+    """The rows of all `parts`. With float32, dense rows are copies in that precision."""
+    first = parts[0]
+    size, is_threaded = partition.host_blocks(first.job, has_grams)
+    is_copied = first.is_stacked or dtype != np.float64
+    if len(parts) == 1 and size >= first.n_rows:
+        return block_of(first, center, dtype, is_copied, slice(None))
+    makers = [own for part in parts for own in block_makers(part, center, dtype, is_copied, size)]
+    per_row = first.n_models * (1 + first.n_columns * first.is_stacked)
+    if not first.is_sparse and (is_copied or not Dense.reads_in_place(first.X)):
+        per_row += first.n_columns
+    return MemoryRows(makers, first.n_rows * per_row <= partition.KEPT_ELEMENTS, is_threaded)
+
+
+def block_makers(
+    problem: Problem, center: np.ndarray, dtype: Any, is_copied: bool, size: int
+) -> list[Callable[[], Block]]:
+    return [
+        partial(block_of, problem, center, dtype, is_copied, slice(start, start + size))
+        for start in range(0, problem.n_rows, size)
+    ]
+
+
+def block_of(
+    problem: Problem, center: np.ndarray, dtype: Any, is_copied: bool, rows: slice
+) -> Block:
+    X: Matrix
+    if problem.is_sparse:
+        X = Sparse(
+            csr_rows(problem.X, rows), center, dtype if problem.shape.suits_dense_gram else None
+        )
+        dtype = np.float64
+    elif problem.last_column is not None:
+        base = Centred(problem.X[None, rows, :-1], center[:1, :-1], dtype)
+        X = Overlay(base, np.ascontiguousarray(problem.last_column[:, rows], dtype), center)
+    else:
+        values = np.asarray(problem.X[:, rows]) if problem.is_stacked else problem.X[None, rows]
+        X = Centred(values, center, dtype) if is_copied else Dense(values, center)
+    weights, offset = problem.weights, problem.offset
+    return Block(
+        X,
+        own_labels(problem.y[:, rows], problem.events, dtype),
+        None if weights is None else weights[:, rows].astype(dtype, copy=False),
+        None if offset is None else offset[..., rows].astype(dtype, copy=False),
+    )
+
+
+def column_deviations(problem: Problem) -> np.ndarray:
+    """Weighted standard deviations (M, d), over Σw as in glmnet. A constant column gets 1."""
+    with Arithmetic():
+        centred = replace(problem, free=np.ones_like(problem.free))
+        objective, _ = objective_of(centred, has_grams=False)
+        sums, squares = objective.rows.sum(terms.moments)
+        total, squares = sums[:, :1], squares[:, 1:]
+        variance = squares / total - (sums[:, 1:] / total - objective.center) ** 2
+        return np.where((squares > 0) & (variance > 0), np.sqrt(variance), 1.0)

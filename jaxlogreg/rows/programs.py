@@ -1,0 +1,43 @@
+"""Compiled programs, of which a process keeps only the latest: each holds megabytes."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxlogreg.rows.block import Rows
+
+MOST_KEPT = 64
+
+
+@functools.lru_cache(MOST_KEPT)
+def _program(function: Callable[..., Any], structure: Any, shapes: tuple[Any, ...]) -> Any:
+    def run(*leaves: Any) -> Any:
+        return function(*structure.unflatten(leaves))
+
+    run.__name__ = function.__name__
+    return jax.jit(run)
+
+
+def run_compiled(function: Callable[..., Any], *args: Any) -> Any:
+    """`function(*args)` as one program. The results are NumPy arrays."""
+    leaves, structure = jax.tree.flatten(args)
+    shapes = tuple([getattr(leaf, "shape", ()) for leaf in leaves])
+    return jax.tree.map(np.asarray, _program(function, structure, shapes)(*leaves))
+
+
+def _sum(term: Callable[..., Any], rows: Rows, args: tuple[Any, ...]) -> Any:
+    return rows.sum(term, *args)
+
+
+@dataclass(frozen=True)
+class CompiledRows:
+    """Rows that only a program can read, for code on the host."""
+
+    rows: Rows
+
+    def sum(self, term: Callable[..., Any], *args: Any) -> Any:
+        return run_compiled(_sum, jax.tree_util.Partial(term), self.rows, args)
