@@ -1,4 +1,4 @@
-"""Time jaxlogreg beside its peers at equal accuracy, and print a Markdown table."""
+"""Time jaxlogreg and its fastest peer in turns, at equal accuracy, and print a Markdown table."""
 
 import argparse
 import fnmatch
@@ -9,6 +9,7 @@ from pathlib import Path
 
 from benchmarks import report
 from benchmarks.runner import DEFAULT_CACHE, Runner
+from benchmarks.turns import positive
 from benchmarks.workloads import WORKLOADS
 
 
@@ -19,7 +20,9 @@ def main() -> int:
     add = parser.add_argument
     add("patterns", nargs="*", metavar="WORKLOAD", help="a name, or a pattern such as 'tall:*'")
     add("--no-variants", action="store_true", help="leave out the names with a colon")
-    add("--only", choices=["ours", "peers"], help="time one side only")
+    add("--only", choices=["ours", "peers", "search"], help="one side, or the search for settings")
+    add("--rounds", type=positive, default=3, help="turns for each side; its best counts")
+    add("--no-compile", action="store_true", help="do not try compile=True for the warm time")
     add("--peer-python", default=sys.executable, type=os.path.abspath, help="for oneDAL and adelie")
     add("--retune", action="store_true", help="search the peers' settings again")
     add("--scale", type=float, default=1.0, help="share of the full size, for a trial run")
@@ -31,7 +34,15 @@ def main() -> int:
     for pattern in options.patterns or ["*"]:
         names += fnmatch.filter(WORKLOADS, pattern) or parser.error(f"no workload {pattern!r}")
     names = [name for name in dict.fromkeys(names) if not (options.no_variants and ":" in name)]
-    runner = Runner(options.cache, options.scale, options.peer_python, options.only, options.retune)
+    runner = Runner(
+        options.cache,
+        options.scale,
+        options.peer_python,
+        options.only,
+        options.retune,
+        options.rounds,
+        compile=not options.no_compile,
+    )
 
     rows = []
     print(report.header(report.COLUMNS), flush=True)

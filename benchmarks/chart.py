@@ -8,32 +8,37 @@ from typing import Any
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
+from benchmarks import report
+
 FASTER, SLOWER = "#0072b2", "#d55e00"
-TICKS = [0.25, 1, 4, 16]
+PANELS = {"First call": "first", "Warm": "seconds"}
 
 
 def draw(rows: list[dict[str, Any]]) -> Figure:
-    timed = [row for row in rows if row.get("fastest") and not row["ours"]["fault"]]
-    panels = {
-        "Workloads": [row for row in timed if not set(row["workload"]) & {":", "/"}],
-        "Sweep": [row for row in timed if "/" in row["workload"]],
-    }
-    figure = Figure((9, 6), layout="constrained")
-    for axes, (title, own) in zip(figure.subplots(1, 2), panels.items(), strict=True):
-        ratios = sorted(
-            (row["fastest"]["seconds"] / row["ours"]["seconds"], row["workload"], row["target"])
-            for row in own
-        )
-        names = [name.removeprefix("sweep/") for _, name, _ in ratios]
-        colours = [FASTER if ratio >= 1 else SLOWER for ratio, _, _ in ratios]
-        axes.barh(names, [ratio - 1 for ratio, _, _ in ratios], 0.7, left=1, color=colours)
-        axes.plot([target for _, _, target in ratios], names, "k|", markersize=11, label="target")
-        axes.set(title=title, xscale="log", xlabel="Fastest peer's time over ours")
-        axes.set_xticks(TICKS, [f"{tick:g}×" for tick in TICKS])
+    """A bar for each workload on which both sides were timed and accurate, in the file's order."""
+    timed = [
+        row
+        for row in rows
+        if all((row.get(side) or {}).get("fault") == "" for side in ("ours", "fastest"))
+    ]
+    if not timed:
+        raise ValueError("no workload has a time for both sides")
+    names = [row["workload"] for row in timed]
+    figure = Figure((9, 1 + 0.24 * len(timed)), layout="constrained")
+    panels = figure.subplots(1, 2, sharex=True, sharey=True)
+    for axes, (title, key) in zip(panels, PANELS.items(), strict=True):
+        ratios = [row["fastest"]["seconds"] / row["ours"][key] for row in timed]
+        colours = [FASTER if value >= 1 else SLOWER for value in ratios]
+        bars = axes.barh(names, [value - 1 for value in ratios], 0.7, left=1, color=colours)
+        axes.bar_label(bars, [report.ratio(value, 1) for value in ratios], padding=3, size="small")
+        axes.axvline(1, color="black", linewidth=0.8)
+        axes.set(title=title, xlabel="Fastest peer's warm time over ours")
+        axes.set(xscale="log", ylim=(len(timed) - 0.5, -0.5))
+        axes.xaxis.set_major_formatter("{x:g}×")
         axes.minorticks_off()
-        axes.margins(y=0.01)
+        axes.use_sticky_edges = False
+        axes.margins(x=0.22)
         axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(loc="lower right", frameon=False)
     return figure
 
 

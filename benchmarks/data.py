@@ -131,6 +131,38 @@ def tall_path(scale: float) -> Problem:
     return lasso_path(X, draw_labels(rng, eta))
 
 
+def wide_path(scale: float) -> Problem:
+    """More columns than rows, and hundreds of them active at the end of the path."""
+    rng = np.random.default_rng(0)
+    X = features(rng, scaled(1000, scale), scaled(5000, scale, 400), 0.5)
+    eta = X[:, rng.choice(X.shape[1], 50, replace=False)] @ rng.normal(0, 2 / np.sqrt(50), 50) - 1
+    return lasso_path(X, draw_labels(rng, eta))
+
+
+def tiny(like: Problem) -> Problem:
+    """The same job on the same kind of input, in a shape that no workload has."""
+    rng, n = np.random.default_rng(0), 90
+    X = rng.standard_normal((4, n, 3) if like.job == "many" else (n, 3))
+    y = draw_labels(rng, X[..., 0] + np.zeros((4, 1) if like.job == "shared" else 1))
+    problem = replace(like, X=X.astype(like.X.dtype), y=y.astype(like.y.dtype))
+    if sparse.issparse(like.X):
+        problem.X = sparse.csr_matrix(problem.X)
+    if like.alphas is not None:
+        problem.alphas = np.geomspace(10, 1, 4)
+    match like.job:
+        case "ovr" | "softmax":
+            problem.y = np.arange(n) % 3
+        case "groups" | "cv":
+            problem.labels = np.arange(n) % 2
+        case "formula":
+            problem.labels = rng.choice(["1", "2"], (n, len(FLIGHT_FACTORS)))
+        case "scan":
+            problem.candidates = rng.integers(3, size=(n, 4)).astype(float)
+        case "bootstrap":
+            problem.resamples = 4
+    return problem
+
+
 def read_table(name: str, target: Any, **options: Any) -> tuple[np.ndarray, np.ndarray]:
     import pandas as pd
 

@@ -17,4 +17,4 @@ for (i in seq_along(seconds)) {
                  thresh = as.numeric(arguments[5]))
   seconds[i] <- as.numeric(Sys.time() - start, units = "secs")
 }
-writeBin(c(median(seconds[-1]), as.matrix(coef(path))), arguments[1])
+writeBin(c(min(seconds), as.matrix(coef(path))), arguments[1])

@@ -55,7 +55,7 @@ def some_models(theta: np.ndarray, p: Problem) -> Answer:
     return Answer(theta[:: members.step], members)
 
 
-def ours(p: Problem) -> Run:
+def ours(p: Problem, **options: Any) -> Run:
     import jax
 
     import jaxlogreg as jlr
@@ -63,7 +63,7 @@ def ours(p: Problem) -> Run:
     X, y = jax.block_until_ready(jax.device_put((p.X, p.y)))
     fit = jlr.fit_many if p.job == "many" else jlr.fit
     return Run(
-        partial(fit, X, y, alpha=p.alpha, multiclass="ovr"),
+        partial(fit, X, y, alpha=p.alpha, multiclass="ovr", **options),
         lambda model: some_models(stack_theta(model.intercept, model.coef), p),
     )
 

@@ -1,13 +1,12 @@
 """The runner's results as Markdown."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
 from benchmarks.peers import PEERS
-from benchmarks.reference import RESOLUTION
 
-COLUMNS = ["Workload", "Ours", "First call", "Cost gap", "Fastest peer", "Its time", "Ratio"]
-COLUMNS += ["Target"]
+COLUMNS = ["Workload", "First call", "Ratio", "Warm", "Ratio", "Fastest peer", "Its time"]
 
 
 def line(cells: Iterable[str]) -> str:
@@ -22,6 +21,12 @@ def duration(seconds: float | None) -> str:
     if seconds is None:
         return ""
     return f"{seconds:.2f} s" if seconds >= 0.9995 else f"{seconds * 1000:.3g} ms"
+
+
+def ratio(theirs: float, ours: float) -> str:
+    """The peer's time over ours."""
+    value = theirs / ours
+    return f"{value:.0f}×" if value >= 9.95 else f"{value:#.2g}×"
 
 
 def describe(timing: dict[str, Any]) -> str:
@@ -43,38 +48,33 @@ def describe(timing: dict[str, Any]) -> str:
 
 
 def table_row(row: dict[str, Any]) -> str:
-    ours, peer, target = row.get("ours", {}), row.get("fastest") or {}, row["target"]
-    gap = f"{max(ours['gap'], RESOLUTION):.0e}" if "gap" in ours else ""
+    ours, peer = row.get("ours", {}), row.get("fastest") or {}
+    cells = ["skipped" if "skipped" in row else "", "", "", ""]
     if ours.get("fault"):
-        gap = f"{gap} **failed: {ours['fault']}**".strip()
-    ratio = ""
-    if ours.get("fault") == "" and peer.get("fault") == "":
-        speedup = peer["seconds"] / ours["seconds"]
-        ratio = f"{speedup:.1f}×" + (" (missed)" if target and speedup < target else "")
-    goal = f"{target}×" if target else ""
-    if most := row.get("most_seconds"):
-        goal = duration(most) + " (missed)" * (ours.get("seconds", 0) > most)
-    return line(
-        [
-            f"`{row['workload']}`",
-            "skipped" if "skipped" in row else duration(ours.get("seconds")),
-            duration(ours.get("first")),
-            gap,
-            describe(peer) if peer else "",
-            duration(peer.get("seconds")),
-            ratio,
-            goal,
-        ]
-    )
+        cells[0] = f"**failed: {ours['fault']}**"
+    elif ours:
+        times = ours["first"], ours["seconds"]
+        cells[::2] = map(duration, times)
+        if peer.get("fault") == "":
+            cells[1::2] = (ratio(peer["seconds"], seconds) for seconds in times)
+    theirs = [describe(peer) if peer else "", duration(peer.get("seconds"))]
+    return line([f"`{row['workload']}`", *cells, *theirs])
+
+
+def pair_row(name: str, ours: float, theirs: float | None = None) -> str:
+    return line([name, duration(ours), duration(theirs), ratio(theirs, ours) if theirs else ""])
 
 
 def notes(rows: list[dict[str, Any]]) -> str:
-    """What was left out and why, with the workloads that it applies to."""
+    """What the table does not show, with the workloads that it applies to."""
     where: dict[str, list[str]] = {}
     for row in rows:
         reasons = [f"Skipped, {row['skipped']}"] if "skipped" in row else []
-        trials = row.get("peers", {}).items()
-        reasons += [f"{PEERS[peer].title} {t['fault']}" for peer, t in trials if t["fault"]]
+        ours = row.get("ours", {})
+        if ours.get("compiled", math.inf) < ours.get("plain", 0):
+            reasons.append("The warm time is with `compile=True`")
+        faults = {peer: trials[0]["fault"] for peer, trials in row.get("peers", {}).items()}
+        reasons += [f"{PEERS[peer].title} {fault}" for peer, fault in faults.items() if fault]
         for reason in reasons:
             where.setdefault(reason, []).append(f"`{row['workload']}`")
     return "\n".join(f"- {reason}: {', '.join(names)}" for reason, names in where.items())

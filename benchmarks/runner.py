@@ -1,4 +1,4 @@
-"""Runs a workload's contenders one after another, and remembers what need not be found twice."""
+"""Times a workload's two sides in turns, and remembers what need not be found twice."""
 
 import contextlib
 import hashlib
@@ -21,13 +21,15 @@ from benchmarks import gpu
 from benchmarks.data import NoPublicData
 from benchmarks.peers import PEERS
 from benchmarks.problem import Problem
-from benchmarks.worker import LONG_CALL, Finding
+from benchmarks.turns import NO_DISK_CACHE, ROOT
+from benchmarks.worker import Finding
 from benchmarks.workloads import WORKLOADS
 
-PACKAGE = Path(__file__).parent
 DEFAULT_CACHE = Path(tempfile.gettempdir(), f"jaxlogreg-benchmarks-{os.getuid()}")
 TOO_SLOW = "abandoned, over twice the best time"
 INACCURATE = "never accurate enough"
+# The search does not time its trials in turns, so its close calls are decided again in round one.
+CLOSE, MOST_FINALISTS = 1.5, 3
 
 
 def recipe(make: Any, seen: frozenset[str] = frozenset()) -> str:
@@ -42,30 +44,69 @@ def recipe(make: Any, seen: frozenset[str] = frozenset()) -> str:
     return source + "".join(recipe(own, seen) for own in ours if own is not Problem)
 
 
+def finalists(trials: dict[str, list[Finding]]) -> list[Finding]:
+    """The accurate trials that came close to the best, the best first."""
+    accurate = [t | {"peer": peer} for peer, own in trials.items() for t in own if not t["fault"]]
+    accurate.sort(key=lambda trial: trial["seconds"])
+    return [t for t in accurate[:MOST_FINALISTS] if t["seconds"] <= CLOSE * accurate[0]["seconds"]]
+
+
+def best_of_ours(rounds: list[Finding]) -> Finding:
+    """Each time at its best. One wrong answer spoils them all."""
+    if failed := [finding for finding in rounds if finding["fault"]]:
+        return failed[0]
+    best = {
+        key: min(finding.get(key, math.inf) for finding in rounds)
+        for key in ("first", "plain", "compiled")
+        if key in rounds[0]
+    }
+    warm = min(best["plain"], best.get("compiled", math.inf))
+    return best | {"seconds": warm, "gap": max(f["gap"] for f in rounds), "fault": ""}
+
+
+def best_of_peers(timings: list[Finding]) -> Finding:
+    return min(timings, key=lambda timing: math.inf if timing["fault"] else timing["seconds"])
+
+
 @dataclass
 class Runner:
     cache: Path = DEFAULT_CACHE
     scale: float = 1.0
     peer_python: str = sys.executable
-    only: str | None = None
+    only: str | None = None  # "ours", "peers" or "search"
     retune: bool = False
+    rounds: int = 3
+    compile: bool = True
 
     def run(self, name: str) -> dict[str, Any]:
         workload = WORKLOADS[name]
-        row: dict[str, Any] = {"workload": name, "target": workload.target}
-        row["most_seconds"] = workload.most_seconds
+        row: dict[str, Any] = {"workload": name}
         if workload.needs_card and not gpu.has_card():
             return row | {"skipped": "JAX finds no GPU"}
         try:
             folder = self.prepare(name)
         except NoPublicData as reason:
             return row | {"skipped": str(reason)}
-        if self.only != "peers":
-            findings, ending = self.launch("ours", folder, call=workload.call)
-            row["ours"] = findings[0] if findings else {"fault": ending}
         if self.only != "ours":
-            row["peers"], row["fastest"] = self.race(name, folder)
-        return row
+            row["peers"] = self.search(name, folder)
+        rivals = finalists(row.get("peers", {}))
+        if self.only == "search":
+            return row | {"fastest": rivals[0] if rivals else None}
+
+        ours, theirs, compile = [], [], self.compile
+        for _ in range(self.rounds):
+            if self.only != "peers":
+                ours.append(self.time("ours", folder, call=workload.call, compile=compile))
+                best = row["ours"] = best_of_ours(ours)
+                # Compiling takes seconds in each round, so it is dropped once it has clearly lost.
+                compile = "compiled" in best and best["compiled"] < CLOSE * best["plain"]
+            for rival in rivals:
+                chosen = {key: rival[key] for key in ("peer", "settings")}
+                theirs.append(chosen | self.time(rival["peer"], folder, settings=rival["settings"]))
+            if rivals:
+                row["fastest"] = best_of_peers(theirs)
+                rivals = [row["fastest"]]
+        return row | {"rounds": {"ours": ours, "peers": theirs}}
 
     def folder(self, name: str, make: Callable[[float], Any]) -> Path:
         version = hashlib.sha256(recipe(make).encode()).hexdigest()[:8]
@@ -83,38 +124,29 @@ class Runner:
             staging.rename(folder / "data")
         return folder
 
-    def race(self, name: str, folder: Path) -> tuple[dict[str, Finding], Finding | None]:
-        """Each peer's best trial, and a fresh timing of the fastest."""
-        workload, file = WORKLOADS[name], folder / "peers.json"
-        remembered = json.loads(file.read_text()) if file.exists() and not self.retune else {}
-        trials = dict(remembered)
+    def search(self, name: str, folder: Path) -> dict[str, list[Finding]]:
+        """Each peer's accurate trials, or why it has none. They are kept in the cache."""
+        workload, file = WORKLOADS[name], folder / "search.json"
+        trials = json.loads(file.read_text()) if file.exists() and not self.retune else {}
         for peer in workload.peers.split():
-            if peer not in trials:
-                best = min((t["seconds"] for t in trials.values() if not t["fault"]), default=None)
-                trials[peer] = self.tune(peer, folder, workload.stride, best)
-        # A peer that was missing or that crashed gets another chance next time.
-        settled = {p: t for p, t in trials.items() if t["fault"] in ("", TOO_SLOW, INACCURATE)}
-        file.write_text(json.dumps(settled))
+            # A peer that was missing or that crashed gets another chance.
+            if peer not in trials or trials[peer][0]["fault"] not in ("", TOO_SLOW, INACCURATE):
+                best = min((trial["seconds"] for trial in finalists(trials)), default=math.inf)
+                trials[peer] = self.tune(peer, folder, workload.stride, 2 * best)
+                file.write_text(json.dumps(trials))
+        return trials
 
-        accurate = [peer for peer, trial in trials.items() if not trial["fault"]]
-        if not accurate:
-            return trials, None
-        winner = min(accurate, key=lambda peer: trials[peer]["seconds"])
-        timing = trials[winner]
-        if winner in remembered or timing["seconds"] / workload.stride < LONG_CALL:
-            findings, ending = self.launch(winner, folder, settings=timing["settings"])
-            timing = findings[0] if findings else {"fault": ending}
-        return trials, timing | {"peer": winner}
-
-    def tune(self, peer: str, folder: Path, stride: int, best: float | None) -> Finding:
-        limit = 2 * best if best else math.inf
+    def tune(self, peer: str, folder: Path, stride: int, limit: float) -> list[Finding]:
         findings, ending = self.launch(peer, folder, stride=stride, limit=limit)
-        accurate = [finding for finding in findings if not finding["fault"]]
-        if accurate:
-            return min(accurate, key=lambda finding: finding["seconds"])
+        if accurate := [finding for finding in findings if not finding["fault"]]:
+            return accurate
         if findings and "seconds" not in findings[-1]:
-            return findings[-1]
-        return {"fault": ending or INACCURATE}
+            return findings[-1:]
+        return [{"fault": ending or INACCURATE}]
+
+    def time(self, contender: str, folder: Path, **request: Any) -> Finding:
+        findings, ending = self.launch(contender, folder, **request)
+        return findings[0] if findings else {"fault": ending}
 
     def launch(self, contender: str, folder: Path, **request: Any) -> tuple[list[Finding], str]:
         """A worker's findings, and why it ended early if it did."""
@@ -127,8 +159,8 @@ class Runner:
             array_api = {"SCIPY_ARRAY_API": "1"} if contender.startswith("gpu-") else {}
             worker = subprocess.Popen(
                 command,
-                cwd=PACKAGE.parent,
-                env=os.environ | array_api,
+                cwd=ROOT,
+                env=os.environ | NO_DISK_CACHE | array_api,
                 stdout=sys.stderr,
                 start_new_session=True,
             )

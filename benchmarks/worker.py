@@ -7,7 +7,6 @@ because a peer that is too slow is ended by an alarm in the middle of a call.
 import json
 import math
 import signal
-import statistics
 import sys
 import time
 import warnings
@@ -19,7 +18,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks import gpu
+from benchmarks import data, gpu
 from benchmarks.accuracy import Verdict, judge
 from benchmarks.peers import LOOPED_JOBS, PEERS, Peer, Settings
 from benchmarks.problem import Answer, Problem, Run
@@ -40,22 +39,32 @@ def timed(call: Callable[[], Any], limit: float = math.inf) -> tuple[float, Any]
     return seconds, result
 
 
-def warm_time(call: Callable[[], Any], least: int = 3, seconds: float = 1.0) -> float:
-    """The median of at least `least` calls, and of as many as fill `seconds`."""
-    times: list[float] = []
-    while len(times) < least or sum(times) < seconds:
-        times.append(timed(call)[0])
-    return statistics.median(times)
+def warm_time(call: Callable[[], Any], seconds: float = 1.0) -> float:
+    """The best of as many calls as fill `seconds`."""
+    best, end = math.inf, time.perf_counter() + seconds
+    while best == math.inf or time.perf_counter() < end:
+        best = min(best, timed(call)[0])
+    return best
 
 
-def time_ours(problem: Problem, check: Check, call: str) -> Finding:
-    from benchmarks.ours import CALLS
+def time_ours(problem: Problem, check: Check, call: str, compile: bool) -> Finding:
+    """The first call at the defaults, and the warm time with and without `compile=True`."""
+    from benchmarks.ours import CALLS, NO_COMPILE_OPTION
 
-    run = gpu.ours(problem) if problem.on_card else CALLS[call or problem.job](problem)
-    first, _ = timed(run.call)
-    seconds = warm_time(run.call, least=3 if first > 3 else 5)
+    prepare = gpu.ours if problem.on_card else CALLS[call or problem.job]
+    prepare(data.tiny(problem)).call()
+    run = prepare(problem)
+    finding: Finding = {}
+    finding["first"], result = timed(run.call)
+    finding["plain"] = warm_time(run.call)
+    results = [result]
+    if compile and call not in NO_COMPILE_OPTION:
+        compiled = prepare(problem, compile=True)
+        results.append(compiled.call())
+        finding["compiled"] = warm_time(compiled.call)
     # Checked last, so that the check's BLAS threads are not still spinning during the timing.
-    return {"first": first, "seconds": seconds} | check(run.read(run.call()))._asdict()
+    verdicts = [check(run.read(result)) for result in results]
+    return finding | max(verdicts, key=lambda verdict: (verdict.fault, verdict.gap))._asdict()
 
 
 def try_peer(
@@ -70,15 +79,15 @@ def try_peer(
         # The allowances cover a cold first call, and R's start-up and repeats.
         allowed = (limit or math.inf) * share + 1
         seconds, result = timed(run.call, 4 * allowed + 5 if peer.times_itself else allowed)
+        if limit is None and seconds < LONG_CALL and not peer.times_itself:
+            seconds = min(seconds, warm_time(run.call))
         answer = run.read(result)
         verdict = check(answer)
         if answer.seconds is not None:
             seconds = answer.seconds
-        elif limit is None and seconds < LONG_CALL:
-            seconds = warm_time(run.call)
-        elif not verdict.fault and seconds < (LONG_CALL if settings.processes > 1 else 1):
+        elif limit and not verdict.fault and seconds < (LONG_CALL if settings.processes > 1 else 1):
             # A short call is noisy, and a first call on new processes is far from warm.
-            seconds = warm_time(run.call, least=1, seconds=0.2)
+            seconds = min(seconds, warm_time(run.call, 0.2))
     return {"seconds": seconds / share, "settings": settings._asdict()} | verdict._asdict()
 
 
@@ -106,7 +115,7 @@ def search(
                 finding = try_peer(peer, problem, check, settings, limit)
                 yield finding
                 if not finding["fault"]:
-                    limit = min(limit, 1.2 * finding["seconds"])
+                    limit = min(limit, 2 * finding["seconds"])
                     break
                 digits += 1
                 gaps.append(finding["gap"])
@@ -124,7 +133,7 @@ def work(request: dict[str, Any]) -> Iterator[Finding]:
         return verdict
 
     if request["contender"] == "ours":
-        yield time_ours(problem, check, request["call"])
+        yield time_ours(problem, check, request["call"], request["compile"])
         return
     peer = PEERS[request["contender"]]
     try:

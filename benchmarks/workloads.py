@@ -1,4 +1,4 @@
-"""Each workload's data, target and plausible peers."""
+"""Each workload's data and plausible peers."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -12,57 +12,55 @@ from benchmarks.problem import Problem
 @dataclass(frozen=True)
 class Workload:
     make: Callable[[float], Problem]
-    target: float | None  # the fastest peer's time over ours
     peers: str  # keys of `peers.PEERS`, the expected fastest first
     stride: int = 1  # peers that loop fit one model in this many, and their time is scaled up
     call: str = ""  # a key of `ours.CALLS`, where it is not the job's usual call
     needs_card: bool = False
-    most_seconds: float | None = None  # a target for our own time, where there is no peer
 
 
 DENSE = {
-    "tall": ((1_000_000, 50, 0.8), 8, "newton-cholesky onedal lbfgs glum"),
-    "tall-easy": ((1_000_000, 50, 0.0), 4, "onedal lbfgs newton-cholesky"),
-    "wide": ((100_000, 500, 0.8), 5, "lbfgs onedal newton-cg newton-cholesky"),
-    "medium": ((10_000, 30, 0.8), 3, "newton-cholesky onedal lbfgs glum newton-cg"),
-    "small": ((200, 5, 0.5), 4, "liblinear newton-cholesky lbfgs onedal glum"),
+    "tall": ((1_000_000, 50, 0.8), "newton-cholesky onedal lbfgs glum"),
+    "tall-easy": ((1_000_000, 50, 0.0), "onedal lbfgs newton-cholesky"),
+    "wide": ((100_000, 500, 0.8), "lbfgs onedal newton-cg newton-cholesky"),
+    "medium": ((10_000, 30, 0.8), "newton-cholesky onedal lbfgs glum newton-cg"),
+    "small": ((200, 5, 0.5), "liblinear newton-cholesky lbfgs onedal glum"),
 }
 
 WORKLOADS = {
-    name: Workload(partial(data.dense, *shape), target, peers)
-    for name, (shape, target, peers) in DENSE.items()
+    name: Workload(partial(data.dense, *shape), peers) for name, (shape, peers) in DENSE.items()
 } | {
-    "letter-ovr": Workload(partial(data.letter, "ovr"), 3, "newton-cholesky glum liblinear"),
-    "letter-softmax": Workload(partial(data.letter, "softmax"), 5, "newton-cholesky newton-cg"),
-    "mnist-ovr": Workload(partial(data.mnist, "ovr"), 4, "onedal liblinear newton-cg lbfgs"),
-    "mnist-softmax": Workload(partial(data.mnist, "softmax"), 3, "newton-cg onedal lbfgs"),
-    "many": Workload(data.many, 20, "statsmodels newton-cholesky", stride=5),
-    "shared": Workload(data.shared, 20, "newton-cholesky onedal lbfgs", stride=5),
-    "a9a": Workload(partial(data.libsvm, "a9a.gz", "binary"), 2, "glum liblinear newton-cholesky"),
+    "letter-ovr": Workload(partial(data.letter, "ovr"), "newton-cholesky glum liblinear"),
+    "letter-softmax": Workload(partial(data.letter, "softmax"), "newton-cholesky newton-cg"),
+    "mnist-ovr": Workload(partial(data.mnist, "ovr"), "onedal liblinear newton-cg lbfgs"),
+    "mnist-softmax": Workload(partial(data.mnist, "softmax"), "newton-cg onedal lbfgs"),
+    "many": Workload(data.many, "statsmodels newton-cholesky", stride=5),
+    "shared": Workload(data.shared, "newton-cholesky onedal lbfgs", stride=5),
+    "a9a": Workload(partial(data.libsvm, "a9a.gz", "binary"), "glum liblinear newton-cholesky"),
     "w8a": Workload(
-        partial(data.libsvm, "w8a.gz", "binary"), 2, "liblinear glum newton-cg newton-cholesky"
+        partial(data.libsvm, "w8a.gz", "binary"), "liblinear glum newton-cg newton-cholesky"
     ),
     "news20-ovr": Workload(
-        partial(data.libsvm, "news20.bz2", "ovr", unit_rows=True), 3, "liblinear newton-cg lbfgs"
+        partial(data.libsvm, "news20.bz2", "ovr", unit_rows=True), "liblinear newton-cg lbfgs"
     ),
-    "golub-path": Workload(data.golub_path, 2, "adelie glmnet newton-cd"),
-    "tall-path": Workload(data.tall_path, 2, "adelie glmnet newton-cd"),
-    "groups": Workload(data.groups, 20, "statsmodels"),
-    "bootstrap": Workload(data.bootstrap, 20, "statsmodels", stride=10),
-    "scan": Workload(data.scan, 20, "statsmodels", stride=100),
-    "flights-glum": Workload(data.flights, 2, "glum-formula"),
-    "flights-statsmodels": Workload(data.flights, 10, "statsmodels-formula"),
-    "tall-table": Workload(partial(data.dense, 1_000_000, 50, 0.8, job="table"), 5, "statsmodels"),
-    "firth": Workload(partial(data.dense, 20_000, 30, 0.8, job="firth"), 3, "firthmodels"),
-    "cv": Workload(data.cross_validation, 5, "cv-newton-cholesky cv-lbfgs"),
-    "gpu-tall": Workload(gpu.tall, 3, "torch gpu-lbfgs gpu-newton-cg", needs_card=True),
-    "gpu-many": Workload(gpu.many, None, "", needs_card=True, most_seconds=1),
-    "gpu-ovr": Workload(gpu.one_vs_all, 3, "torch", needs_card=True),
+    "golub-path": Workload(data.golub_path, "adelie glmnet newton-cd"),
+    "tall-path": Workload(data.tall_path, "adelie glmnet newton-cd"),
+    "wide-path": Workload(data.wide_path, "adelie glmnet"),
+    "groups": Workload(data.groups, "statsmodels"),
+    "bootstrap": Workload(data.bootstrap, "statsmodels", stride=10),
+    "scan": Workload(data.scan, "statsmodels", stride=100),
+    "flights-glum": Workload(data.flights, "glum-formula"),
+    "flights-statsmodels": Workload(data.flights, "statsmodels-formula"),
+    "tall-table": Workload(partial(data.dense, 1_000_000, 50, 0.8, job="table"), "statsmodels"),
+    "firth": Workload(partial(data.dense, 20_000, 30, 0.8, job="firth"), "firthmodels"),
+    "cv": Workload(data.cross_validation, "cv-newton-cholesky cv-lbfgs"),
+    "gpu-tall": Workload(gpu.tall, "torch gpu-lbfgs gpu-newton-cg", needs_card=True),
+    "gpu-many": Workload(gpu.many, "", needs_card=True),
+    "gpu-ovr": Workload(gpu.one_vs_all, "torch", needs_card=True),
 }
 
 
 def _shape(n: int, d: int, peers: str, **options: Any) -> Workload:
-    return Workload(partial(data.dense, n, d, 0.5), 2, peers, **options)
+    return Workload(partial(data.dense, n, d, 0.5), peers, **options)
 
 
 _NARROW, _WIDE = "newton-cholesky lbfgs", "lbfgs newton-cg liblinear"
@@ -75,26 +73,26 @@ SWEEP = {
     "3000x200": _shape(3000, 200, "onedal " + _NARROW),
     "5000x2000": _shape(5000, 2000, _WIDE),
     "200x20000": _shape(200, 20_000, _WIDE),
-    "heavy-tails": Workload(sweep_data.heavy_tails, 2, "newton-cholesky glum"),
-    "1-in-10000": Workload(sweep_data.very_rare_events, 2, "onedal " + _NARROW),
-    "nearly-separable": Workload(sweep_data.nearly_separable, 2, _NARROW),
-    "covertype": Workload(sweep_data.covertype, 2, "newton-cholesky"),
-    "mammography": Workload(sweep_data.mammography, 2, "liblinear " + _NARROW),
-    "mushrooms": Workload(partial(data.libsvm, "mushrooms", "binary"), 2, "liblinear newton-cg"),
-    "bibtex": Workload(sweep_data.bibtex, 2, "liblinear newton-cg"),
-    "lasso": Workload(sweep_data.one_lasso, 2, "newton-cd adelie", call="lasso"),
-    "narrow-path": Workload(sweep_data.narrow_path, 2, "adelie glmnet"),
-    "table": Workload(partial(data.dense, 3000, 10, 0.5, job="table"), 2, "statsmodels"),
+    "heavy-tails": Workload(sweep_data.heavy_tails, "newton-cholesky glum"),
+    "1-in-10000": Workload(sweep_data.very_rare_events, "onedal " + _NARROW),
+    "nearly-separable": Workload(sweep_data.nearly_separable, _NARROW),
+    "covertype": Workload(sweep_data.covertype, "newton-cholesky"),
+    "mammography": Workload(sweep_data.mammography, "liblinear " + _NARROW),
+    "mushrooms": Workload(partial(data.libsvm, "mushrooms", "binary"), "liblinear newton-cg"),
+    "bibtex": Workload(sweep_data.bibtex, "liblinear newton-cg"),
+    "lasso": Workload(sweep_data.one_lasso, "newton-cd adelie", call="lasso"),
+    "narrow-path": Workload(sweep_data.narrow_path, "adelie glmnet"),
+    "table": Workload(partial(data.dense, 3000, 10, 0.5, job="table"), "statsmodels"),
 } | {call: _shape(60_000, 25, _NARROW, call=call) for call in _INTERFACES}
 WORKLOADS |= {f"sweep/{name}": workload for name, workload in SWEEP.items()}
 
-# Variants show that the speed does not rest on convenient data. They keep their target.
+# Variants show that the speed does not rest on convenient data.
 WORKLOADS |= {
     f"{name}:{variant}": replace(
         WORKLOADS[name],
         make=partial(data.dense, *shape, variant=variant),
         peers=" ".join(peers.split()[:2]),
     )
-    for name, (shape, _, peers) in DENSE.items()
+    for name, (shape, peers) in DENSE.items()
     for variant in data.VARIANTS
 }
