@@ -1,21 +1,21 @@
-"""Time whole `jaxlogreg` processes beside scripts that do the same job.
-
-python -m benchmarks.commands [credit] [large] [others] [--peer-python PYTHON] [--repeats N]
-"""
+"""Time whole `jaxlogreg` processes in turns with scripts that do the same job."""
 
 import argparse
 import json
 import os
-import statistics
-import subprocess
 import sys
 import tempfile
-import time
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from benchmarks import report, turns
+
+COMMAND, SCRIPT = [sys.executable, "-m", "jaxlogreg"], [sys.executable, "-c"]
 STATSMODELS = """
 import sys
 import pandas as pd
@@ -73,73 +73,60 @@ def write_large(path: Path, n_rows: int, n_columns: int = 50) -> None:
     pl.DataFrame(columns).write_csv(path, float_precision=6)
 
 
-def timed(command: list[str], environment: dict[str, str]) -> tuple[float, str]:
-    start = time.perf_counter()
-    done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True)
-    return time.perf_counter() - start, done.stdout
+class Race(NamedTuple):
+    title: str
+    arguments: list[str]
+    script: list[str]  # the peer's source, and then its arguments
 
 
-def race(name: str, ours: list[str], peer: list[str], repeats: int, is_fit: bool = True) -> None:
-    """One first run with an empty cache, then the median of runs in turn."""
-    with tempfile.TemporaryDirectory() as cache:
-        environment = os.environ | {"XDG_CACHE_HOME": cache}
-        for setting in ("JAX_COMPILATION_CACHE_DIR", "PYTHONDONTWRITEBYTECODE"):
-            environment.pop(setting, None)
-        first, record = timed([*ours, *["--json"] * is_fit], environment)
-        if is_fit:
-            deviance = float(timed([*peer, "--deviance"], environment)[1].split()[-1])
-            if abs(json.loads(record)["deviance"] / deviance - 1) > 1e-4:
-                sys.exit(f"{name}: the two fits differ in deviance")
-        runs = [[timed(each, environment)[0] for each in (ours, peer)] for _ in range(repeats)]
-    own, other = map(statistics.median, zip(*runs, strict=True))
-    print(f"| {name} | {first:.2f} s | {own:.2f} s | {other:.2f} s | {other / own:.2f}× |")
+def credit(folder: Path, n_rows: int) -> Iterator[Race]:
+    if not os.environ.get("JAXLOGREG_DATA"):
+        print("credit was skipped: JAXLOGREG_DATA is not set", file=sys.stderr)
+        return
+    file = str(Path(os.environ["JAXLOGREG_DATA"], "classic", "Credit_Data.csv").resolve())
+    ours = ["fit", file, "--target", "DEFAULT", "--features", "BALANCE,INCOME,STUDENT"]
+    yield Race("`fit`, Credit_Data.csv, statsmodels", ours, [STATSMODELS, file])
 
 
-def race_others(command: list[str], script: list[str], n_rows: int, repeats: int) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        file, model, pickled = (str(Path(folder, name)) for name in ("a.csv", "model", "pickle"))
-        write_large(Path(file), n_rows, 20)
-        timed([*command, "fit", file, "--target", "y", "--save", model], dict(os.environ))
-        timed([*script, SAVING, file, pickled], dict(os.environ))
-        for name, peer in OTHERS.items():
-            ours = [
-                *command,
-                name,
-                *([file, "--target", "y"] if name == "compare" else [model, file]),
-            ]
-            title = f"`{name}`, {n_rows:,} × 20, pandas and scikit-learn"
-            race(title, ours, [*script, peer, file, pickled], repeats, is_fit=False)
+def large(folder: Path, n_rows: int) -> Iterator[Race]:
+    write_large(file := folder / "large.csv", n_rows)
+    title = f"`fit`, {n_rows:,} × 50, pandas and scikit-learn"
+    yield Race(title, ["fit", str(file), "--target", "y"], [SCIKIT_LEARN, str(file)])
+
+
+def others(folder: Path, n_rows: int) -> Iterator[Race]:
+    file, model, pickled = (str(folder / name) for name in ("others.csv", "model", "pickle"))
+    write_large(Path(file), n_rows // 5, 20)
+    turns.output([*COMMAND, "fit", file, "--target", "y", "--save", model])
+    turns.output([*SCRIPT, SAVING, file, pickled])
+    for name, source in OTHERS.items():
+        arguments = [file, "--target", "y"] if name == "compare" else [model, file]
+        title = f"`{name}`, {n_rows // 5:,} × 20, pandas and scikit-learn"
+        yield Race(title, [name, *arguments], [source, file, pickled])
+
+
+JOBS = {"credit": credit, "large": large, "others": others}
+
+
+def run(race: Race, n_sides: int, rounds: int) -> str:
+    ours, theirs = [*COMMAND, *race.arguments], [*SCRIPT, *race.script]
+    if race.arguments[0] == "fit" and n_sides == 2:
+        deviance = float(turns.output([*theirs, "--deviance"]).split()[-1])
+        if not abs(json.loads(turns.output([*ours, "--json"]))["deviance"] / deviance - 1) < 1e-4:
+            sys.exit(f"{race.title}: the two fits differ in deviance")
+    measures = [partial(turns.process_time, command) for command in (ours, theirs)]
+    return report.pair_row(race.title, *turns.in_turns(measures[:n_sides], rounds))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=["credit", "large", "others"])
-    parser.add_argument("--peer-python", default=sys.executable)
-    parser.add_argument("--repeats", type=int, default=5)
-    parser.add_argument("--rows", type=int, default=1_000_000)
-    given = parser.parse_args()
-    if unknown := set(given.workloads) - {"credit", "large", "others"}:
-        parser.error(f"unknown workloads: {sorted(unknown)}")
-    fit, script = [sys.executable, "-m", "jaxlogreg", "fit"], [given.peer_python, "-c"]
-    print(
-        "| Command, file and peer | First run | Later runs | Peer | Ratio |\n|---|---|---|---|---|"
-    )
-    if "credit" in given.workloads and not os.environ.get("JAXLOGREG_DATA"):
-        print("credit was skipped: JAXLOGREG_DATA is not set", file=sys.stderr)
-    elif "credit" in given.workloads:
-        file = str(Path(os.environ["JAXLOGREG_DATA"], "classic", "Credit_Data.csv"))
-        ours = [*fit, file, "--target", "DEFAULT", "--features", "BALANCE,INCOME,STUDENT"]
-        race(
-            "`fit`, Credit_Data.csv, statsmodels", ours, [*script, STATSMODELS, file], given.repeats
-        )
-    if "large" in given.workloads:
-        with tempfile.TemporaryDirectory() as folder:
-            write_large(path := Path(folder, "large.csv"), given.rows)
-            name = f"`fit`, {given.rows:,} × 50, pandas and scikit-learn"
-            ours = [*fit, str(path), "--target", "y"]
-            race(name, ours, [*script, SCIKIT_LEARN, str(path)], given.repeats)
-    if "others" in given.workloads:
-        race_others(fit[:-1], script, given.rows // 5, given.repeats)
+    parser = argparse.ArgumentParser("python -m benchmarks.commands", description=__doc__)
+    parser.add_argument("--rows", type=turns.positive, default=1_000_000, help="of the large file")
+    options = turns.parse(parser, list(JOBS))
+    print(report.header(["Command, file and peer", "Ours", "Peer", "Ratio"]))
+    with tempfile.TemporaryDirectory() as folder:
+        for job in options.jobs:
+            for race in JOBS[job](Path(folder), options.rows):
+                print(run(race, options.n_sides, options.rounds), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,70 +1,70 @@
 """Time what people do between fits: predictions, and first calls on many shapes."""
 
-import sys
-import time
-import warnings
+import argparse
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from multiprocessing import get_context
 
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
-import jaxlogreg as jlr
-from benchmarks import data, report
-from benchmarks.worker import warm_time
+from benchmarks import data, report, turns
+from benchmarks.worker import timed, warm_time
+from jaxlogreg import fit
 
 N_SHAPES = 30
+# A job's title, and a function that times it for each side.
+Job = tuple[str, list[Callable[[], float]]]
 
 
-def predictions() -> Iterator[tuple[str, float, float]]:
+def predictions() -> Iterator[Job]:
     problem = data.dense(1_000_000, 20, 0.5, 1)
     frame = pd.DataFrame(problem.X).add_prefix("x")
     classes = np.digitize(problem.X[:, 0] + problem.y, [-1, 0, 1, 2])
     cases = [("array", problem.X, problem.y), ("frame", frame, problem.y)]
     for name, X, y in [*cases, ("array, 5 classes", problem.X, classes)]:
-        models = jlr.fit(X[:5000], y[:5000], alpha=1), LogisticRegression().fit(X[:5000], y[:5000])
+        models = fit(X[:5000], y[:5000], alpha=1), LogisticRegression().fit(X[:5000], y[:5000])
         for n_rows in (1, len(X)):
             calls = (partial(model.predict_proba, X[:n_rows]) for model in models)
-            ours, peer = (warm_time(call, seconds=0.3) for call in calls)
-            yield f"`predict_proba`, {n_rows:,} × 20, {name}", ours, peer
+            measures = [partial(warm_time, call, seconds=0.1) for call in calls]
+            yield f"`predict_proba`, {n_rows:,} × 20, {name}", measures
 
 
 def our_fit(X: np.ndarray, y: np.ndarray) -> None:
-    jlr.fit(X, y, alpha=1)
+    fit(X, y, alpha=1)
 
 
 def peer_fit(X: np.ndarray, y: np.ndarray) -> None:
     LogisticRegression(solver="newton-cholesky", tol=1e-6).fit(X, y)
 
 
-def first_calls(fit: Callable[[np.ndarray, np.ndarray], None]) -> float:
+def first_calls(side: Callable[[np.ndarray, np.ndarray], None]) -> float:
     """Rows from 100 to 100,000 and features from 2 to 100, both even on a log scale."""
     rng, seconds = np.random.default_rng(0), 0.0
     rows, columns = (np.geomspace(*ends, N_SHAPES).round() for ends in ((100, 1e5), (2, 100)))
     for n, d in zip(rng.permutation(rows), rng.permutation(columns), strict=True):
         problem = data.dense(int(n), int(d), 0.5, 1)
-        start = time.perf_counter()
-        fit(problem.X, problem.y)
-        seconds += time.perf_counter() - start
+        seconds += timed(partial(side, problem.X, problem.y))[0]
     return seconds
 
 
-def in_fresh_process(fit: Callable[[np.ndarray, np.ndarray], None]) -> float:
-    with ProcessPoolExecutor(1, get_context("spawn")) as process:
-        return process.submit(first_calls, fit).result()
+def shapes() -> Iterator[Job]:
+    """Imports are not timed, but a library's start-up in its first fit is."""
+    measures = [partial(turns.in_fresh_process, first_calls, side) for side in (our_fit, peer_fit)]
+    yield f"{N_SHAPES} shapes, once each, in a fresh process", measures
+
+
+JOBS = {"shapes": shapes, "predictions": predictions}
 
 
 def main() -> None:
-    warnings.simplefilter("ignore")
+    parser = argparse.ArgumentParser("python -m benchmarks.notebook", description=__doc__)
+    options = turns.parse(parser, list(JOBS))
     print(report.header(["Job", "Ours", "scikit-learn", "Ratio"]))
-    rows = [] if sys.argv[1:] == ["shapes"] else list(predictions())
-    title = f"{N_SHAPES} shapes, once each, in a fresh process"
-    rows.append((title, in_fresh_process(our_fit), in_fresh_process(peer_fit)))
-    for name, ours, peer in rows:
-        print(report.line([name, *map(report.duration, (ours, peer)), f"{peer / ours:.2g}×"]))
+    for job in options.jobs:
+        for title, measures in JOBS[job]():
+            times = turns.in_turns(measures[: options.n_sides], options.rounds)
+            print(report.pair_row(title, *times), flush=True)
 
 
 if __name__ == "__main__":
