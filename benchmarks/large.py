@@ -9,6 +9,8 @@ from scipy import sparse
 from benchmarks.data import draw_labels, features, scaled
 from benchmarks.problem import Problem
 
+ROW_GROUP = 2**17
+
 
 @dataclass
 class ParquetFiles:
@@ -24,7 +26,7 @@ class ParquetFiles:
         for index in range(10):
             X = features(rng, self.rows_per_file, 50, 0.8)
             frame = pl.DataFrame(X, orient="row").with_columns(y=draw_labels(rng, X @ coef - 1))
-            frame.write_parquet(folder / f"{index}.parquet", row_group_size=2**17)
+            frame.write_parquet(folder / f"{index}.parquet", row_group_size=ROW_GROUP)
 
 
 def parquet(scale: float) -> ParquetFiles:

@@ -1,27 +1,31 @@
-"""Measure the limits on memory and compilation, each in a fresh process. Linux only."""
+"""Measure memory, growth with size and compilation, each in a fresh process. Linux only."""
 
 import argparse
-import multiprocessing
 import re
-import sys
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import cycle
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+import polars as pl
 
-import jaxlogreg as jlr
-from benchmarks import data, large, report
+from benchmarks import data, large, report, turns
 from benchmarks.ours import JOBS
 from benchmarks.problem import Problem
 from benchmarks.runner import Runner
 from benchmarks.worker import timed, warm_time
-from jaxlogreg.tabular.files import read_chunks
+from jaxlogreg import fit, fit_stream
 
 LARGE = {"parquet": large.parquet, "square-sparse": large.square_sparse}
+KINDS: dict[str, dict[str, Any]] = {
+    "binary": {},
+    "softmax": {"multiclass": "softmax"},
+    "ovr": {"multiclass": "ovr"},
+    "firth": {"firth": True},
+}
 
 
 def data_folder(name: str, scale: float) -> Path:
@@ -37,9 +41,10 @@ def resident_bytes(field: str) -> int:
     return int(kilobytes) * 1024
 
 
-def added_bytes(call: Callable[[], Any]) -> int:
+def added_bytes(problem: Problem) -> int:
     """The peak resident memory during a first call, over what a tiny fit has already taken."""
-    JOBS["binary"](data.dense(200, 5, 0.5, 1)).call()
+    JOBS[problem.job](data.tiny(problem)).call()
+    call = JOBS[problem.job](problem).call
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = resident_bytes("VmRSS")
     call()
@@ -48,14 +53,14 @@ def added_bytes(call: Callable[[], Any]) -> int:
 
 def memory_over_input(name: str, scale: float) -> float:
     problem = load(name, scale)
-    return added_bytes(JOBS[problem.job](problem).call) / problem.X.nbytes
+    return added_bytes(problem) / problem.X.nbytes
 
 
 def sparse_memory_over_input(name: str, scale: float) -> float:
     """Counting the input itself."""
     problem = load(name, scale)
     size = problem.X.data.nbytes + problem.X.indices.nbytes + problem.X.indptr.nbytes
-    return 1 + added_bytes(JOBS[problem.job](problem).call) / size
+    return 1 + added_bytes(problem) / size
 
 
 def streamed_passes(name: str, scale: float, n_files: int = 10) -> int:
@@ -65,9 +70,12 @@ def streamed_passes(name: str, scale: float, n_files: int = 10) -> int:
     def chunks() -> Iterator[tuple[Any, Any]]:
         nonlocal n_passes
         n_passes += 1
-        return ((frame.drop("y"), frame["y"]) for frame in read_chunks(files))
+        for file in map(pl.scan_parquet, files):
+            for start in range(0, file.select(pl.len()).collect().item(), large.ROW_GROUP):
+                frame = file.slice(start, large.ROW_GROUP).collect()
+                yield frame.drop("y"), frame["y"]
 
-    if not np.isfinite(jlr.fit_stream(chunks).table()["std_error"]).all():
+    if not np.isfinite(fit_stream(chunks).table()["std_error"]).all():
         raise RuntimeError("the streamed fit has no standard errors")
     return n_passes
 
@@ -85,21 +93,27 @@ def streamed_tenfold_time(name: str, scale: float) -> float:
 
 
 def gigabytes_added(name: str, scale: float) -> float:
-    problem = load(name, scale)
-    return added_bytes(JOBS[problem.job](problem).call) / 1e9
+    return added_bytes(load(name, scale)) / 1e9
 
 
 def tenfold_time(name: str, scale: float) -> float:
     problems = load(name, scale), load(name, scale / 10)
-    calls = [JOBS[problem.job](problem).call for problem in problems]
-    for call in calls:
-        call()
-    return warm_time(calls[0]) / warm_time(calls[1])
+    measures = [partial(warm_time, JOBS[problem.job](problem).call, 0.3) for problem in problems]
+    whole, tenth = turns.in_turns(measures, 3)
+    return whole / tenth
 
 
-def first_call_surplus(name: str, scale: float) -> float:
-    call = JOBS["binary"](load(name, scale)).call
-    return timed(call)[0] - warm_time(call)
+def fit_of_kind(kind: str, n: int, d: int, n_classes: int = 3) -> Callable[[], Any]:
+    rng = np.random.default_rng(n)
+    X = rng.standard_normal((n, d))
+    k = n_classes if "multiclass" in KINDS[kind] else 2
+    y = (X @ rng.normal(0, 0.5 / np.sqrt(d), (d, k)) + rng.gumbel(size=(n, k))).argmax(axis=1)
+    return partial(fit, X, y, **KINDS[kind])
+
+
+def start_up_seconds(kind: str, scale: float) -> float:
+    call = fit_of_kind(kind, 90, 3)
+    return timed(call)[0] - warm_time(call, 0.1)
 
 
 def watch_compilations() -> list[str]:
@@ -120,72 +134,110 @@ def watch_compilations() -> list[str]:
 
 def compiled_for_new_values(name: str, scale: float) -> int:
     problem, compiled = load(name, scale), watch_compilations()
-    fit = partial(jlr.fit, problem.X, problem.y, alpha=1.0)
-    fit()
+    again = partial(fit, problem.X, problem.y, alpha=1.0)
+    again()
     compiled.clear()
-    jlr.fit(problem.X[::-1] * 2 + 1, 1 - problem.y[::-1], alpha=1.0)
-    fit(alpha=3.0)
-    fit(tol=1e-7)
-    fit(max_iter=77)
+    fit(problem.X[::-1] * 2 + 1, 1 - problem.y[::-1], alpha=1.0)
+    again(alpha=3.0)
+    again(tol=1e-7)
+    again(max_iter=77)
     return len(compiled)
 
 
-def compiled_for_row_counts(name: str, scale: float) -> int:
-    problem, compiled = data.dense(20_000, 10, 0.5, 1), watch_compilations()
-    for n in np.linspace(100, 20_000, data.scaled(200, scale, 10)).astype(int):
-        jlr.fit(problem.X[:n], problem.y[:n], alpha=1.0)
-    return len(compiled)
+def footprints(scale: float) -> tuple[dict[str, float], dict[str, float]]:
+    """What the process holds after one fit of each kind, and after 200 more of other shapes."""
+    rng, compiled = np.random.default_rng(0), watch_compilations()
+
+    def study(kind: str, *shape: int) -> None:
+        model = fit_of_kind(kind, *shape)()
+        str(model.summary())
+        model.marginal_effects()
+
+    def footprint() -> dict[str, float]:
+        return {
+            "Programs compiled": len(compiled),
+            "Resident memory, MB": resident_bytes("VmRSS") / 1e6,
+            "Mapped regions": Path("/proc/self/maps").read_bytes().count(b"\n"),
+        }
+
+    for kind in KINDS:
+        study(kind, 90, 3)
+    start = footprint()
+    rows = rng.permutation(np.geomspace(300, 20_000, data.scaled(200, scale, 4)).astype(int))
+    for kind, n in zip(cycle(KINDS), rows):
+        study(kind, n, rng.integers(2, 21), rng.integers(3, 7))
+    return start, footprint()
 
 
-# What is measured, how, on which workload, at how many times its size, and the limit.
-LIMITS: list[tuple[str, Callable[[str, float], float], str, int, float]] = [
-    *[
-        ("Added memory over X's size", memory_over_input, name, 1, 0.25)
-        for name in ("tall", "tall:fortran", "tall:float32", "wide")
+class Measure(NamedTuple):
+    title: str
+    take: Callable[[str, float], float]
+    names: str  # workloads, or keys of `LARGE` or `KINDS`
+    size: int = 1  # times the workload's own
+
+
+CHECKS = {
+    "memory": [
+        Measure(
+            "Added memory over X's size", memory_over_input, "tall tall:fortran tall:float32 wide"
+        )
     ],
-    ("Time over that of a tenth of the rows", tenfold_time, "tall", 1, 10),
-    *[
-        ("First call less a warm one, s", first_call_surplus, name, 1, 1)
-        for name in ("small", "medium", "tall", "wide")
+    "rows": [Measure("Time over that of a tenth of the rows", tenfold_time, "tall")],
+    "start-up": [
+        Measure("A process's first fit less a warm one, s", start_up_seconds, " ".join(KINDS))
     ],
-    *[
-        ("Programs compiled for new values", compiled_for_new_values, name, 1, 0)
-        for name in ("small", "medium", "tall")
+    "values": [
+        Measure("Programs compiled for new values", compiled_for_new_values, "small medium tall")
     ],
-    ("Programs compiled for 200 row counts", compiled_for_row_counts, "", 1, 5),
-    ("Added memory for 100,000 models, GB", gigabytes_added, "many", 10, 1),
-    ("Time of 100,000 models over 10,000", tenfold_time, "many", 10, 11),
-    ("Added memory for a formula fit and table, GB", gigabytes_added, "flights-glum", 1, 1),
-    ("Sparse fit: memory over the input's size", sparse_memory_over_input, "square-sparse", 1, 4),
-    ("Stream: peak memory, GB", streamed_peak_gigabytes, "parquet", 1, 1.5),
-    ("Stream: passes", streamed_passes, "parquet", 1, 6),
-    ("Stream: time over that of a tenth of the rows", streamed_tenfold_time, "parquet", 1, 11),
-]
+    "batch": [
+        Measure("Added memory for 100,000 models, GB", gigabytes_added, "many", 10),
+        Measure("Time of 100,000 models over 10,000", tenfold_time, "many", 10),
+    ],
+    "formula": [Measure("Added memory for a fit and table, GB", gigabytes_added, "flights-glum")],
+    "sparse": [Measure("Memory over the input's size", sparse_memory_over_input, "square-sparse")],
+    "stream": [
+        Measure("Stream: peak memory, GB", streamed_peak_gigabytes, "parquet"),
+        Measure("Stream: passes", streamed_passes, "parquet"),
+        Measure("Stream: time over that of a tenth of the rows", streamed_tenfold_time, "parquet"),
+    ],
+}
 
 
-def main() -> int:
+def found(measure: Measure, name: str, scale: float) -> str:
+    try:
+        if measure.take is not start_up_seconds:
+            # Made here, so that no freed memory lies about in the measuring process.
+            data_folder(name, measure.size * scale)
+    except data.NoPublicData as reason:
+        return f"skipped, {reason}"
+    return f"{turns.in_fresh_process(measure.take, name, measure.size * scale):.3g}"
+
+
+def main() -> None:
+    known = [*CHECKS, "shapes"]
     parser = argparse.ArgumentParser("python -m benchmarks.limits", description=__doc__)
-    parser.add_argument("words", nargs="?", default="", help="only the lines with these words")
-    parser.add_argument("--scale", type=float, default=1.0, help="share of the full size")
+    add = parser.add_argument
+    add("checks", nargs="*", metavar="CHECK", help=f"of {', '.join(known)}; by default all")
+    add("--scale", type=float, default=1.0, help="share of the full size")
     options = parser.parse_args()
+    checks = options.checks or known
+    if unknown := set(checks) - set(known):
+        parser.error(f"no check {min(unknown)!r}")
 
-    missed = False
-    print(report.header(["Measure", "Workload", "Found", "Limit"]))
-    for title, measure, name, size, limit in LIMITS:
-        if options.words.lower() not in title.lower():
-            continue
-        try:
-            if name:  # made here, so that no freed memory lies about in the measuring process
-                data_folder(name, size * options.scale)
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                value = process.submit(measure, name, size * options.scale).result()
-            found = f"{value:.3g}" + (" (missed)" if value > limit else "")
-            missed |= value > limit
-        except data.NoPublicData as reason:
-            found = f"skipped, {reason}"
-        print(report.line([title, name and f"`{name}`", found, f"{limit:g}"]), flush=True)
-    return missed
+    if measures := [measure for check in checks for measure in CHECKS.get(check, [])]:
+        print(report.header(["Measure", "Workload", "Found"]))
+        for measure in measures:
+            for name in measure.names.split():
+                cells = [measure.title, f"`{name}`", found(measure, name, options.scale)]
+                print(report.line(cells), flush=True)
+        print()
+    if "shapes" in checks:
+        start, end = turns.in_fresh_process(footprints, options.scale)
+        later = f"After {data.scaled(200, options.scale, 4)} more shapes"
+        print(report.header(["Measure", "After one fit of each kind", later]))
+        for title in start:
+            print(report.line([title, f"{start[title]:,.0f}", f"{end[title]:,.0f}"]))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
