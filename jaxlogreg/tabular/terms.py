@@ -1,14 +1,20 @@
-"""A formula split into its response and its terms. formulaic expands the operators."""
+"""A formula split into its response and its terms, by the rules of R's `terms.formula`."""
 
 import ast
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from jaxlogreg.tabular.expressions import Expression
 from jaxlogreg.tabular.syntax import TOKEN, called_name
 
-_OPERATORS = {"+", "-", "*", "/", ":", "^", "**", "(", ")", "%in%"}
+MAX_PAIRS = 250_000
+
+_BINDING = {"+": 1, "-": 1, "*": 2, "/": 2, "%in%": 3, ":": 4, "^": 5, "**": 5}
+_POWER = ("^", "**")
+
+# An ordered set of terms, each the set of its expressions' indices.
+_Sum = dict[frozenset[int], None]
 
 
 @dataclass(frozen=True)
@@ -39,61 +45,104 @@ def split_arguments(call: str) -> list[str]:
 
 def expand_terms(right: str, parse: Callable[[str], Expression], dot: Sequence[str]) -> Terms:
     """The terms of a right-hand side, in which `.` stands for the columns `dot`."""
-    from formulaic.errors import FormulaicError
-    from formulaic.parser import DefaultFormulaParser
+    ahead = [*_pieces(right), ""][::-1]
+    seen: dict[str, tuple[int, Expression]] = {}
+    intercept = True
 
-    # formulaic would read R's ^ and & as Python's, so it sees a stand-in for each expression.
-    found: dict[str, tuple[int, Expression]] = {}
+    def unreadable(at: str = "") -> ValueError:
+        return ValueError(
+            f"Cannot read the terms {right!r}. {f'Unexpected {at!r}. ' if at else ''}"
+            "Check its operators and brackets, put arithmetic inside I(), and put names with "
+            "spaces or symbols between `backticks`."
+        )
 
-    def stand_in(expression: Expression) -> str:
-        index, _ = found.setdefault(ast.dump(expression.tree), (len(found), expression))
-        return f"f{index}"
+    def term_of(expression: Expression) -> frozenset[int]:
+        return frozenset([seen.setdefault(ast.dump(expression.tree), (len(seen), expression))[0]])
 
-    pieces: list[str] = []
-    everything: list[str] = []
-    for text in _pieces(right):
-        if text in ("^", "**") and pieces and pieces[-1].startswith("f"):
-            raise ValueError(
-                f"In {right!r}, {text} after one variable would change nothing: outside I() it "
-                "crosses terms. Write a square as I(x^2)."
-            )
+    def read(above: int, adding: bool) -> _Sum:
+        """The terms up to the next operator that binds no tighter than `above`."""
+        terms = operand(ahead.pop(), adding)
+        while (binding := _BINDING.get(operator := ahead[-1], 0)) > above:
+            ahead.pop()
+            if operator == "+":
+                terms |= read(binding, adding)
+            elif operator == "-":
+                for term in read(binding, not adding):
+                    terms.pop(term, None)
+            elif operator in _POWER:
+                if not re.fullmatch("[1-9][0-9]*", order := ahead.pop()) or ahead[-1] in _POWER:
+                    raise unreadable()
+                base = terms
+                for _ in range(min(int(order), len(_union(base))) - 1):
+                    terms = _cross(base, ":", terms)
+            else:
+                others = read(binding, adding)
+                if not terms or (operator == ":" and not others):  # R drops both sides, silently.
+                    raise unreadable()
+                terms = _cross(terms, operator, others)
+        return terms
+
+    def operand(text: str, adding: bool) -> _Sum:
+        nonlocal intercept
+        if text in ("0", "1"):  # The last one decides, wherever it stands.
+            intercept = adding == (text == "1")
+            return {}
+        if text in ("+", "-"):
+            terms = read(_BINDING[":"], adding == (text == "+"))
+            return terms if text == "+" else {}
+        if text == "(":
+            terms = read(0, adding)
+            if (closer := ahead.pop()) != ")":
+                raise unreadable(closer)
+            return terms
         if text == ".":
-            everything = [stand_in(Expression.of_column(name)) for name in dot]
-            if not everything:
+            if not dot:
                 raise ValueError("The data has no other columns for '.' to stand for.")
-            pieces.append("(.)")
-        elif text in _OPERATORS or text.isdecimal():
-            pieces.append(text)
-        elif re.match(r"[^\W\d]|[`{]", text):
-            pieces.append(stand_in(parse(text)))
-        else:
-            raise ValueError(f"Unexpected {text!r} in {right!r}. Put arithmetic inside I().")
-    try:
-        context = {"__formulaic_variables_available__": everything}
-        parsed = DefaultFormulaParser().get_terms(" ".join(pieces), context=context)
-        expanded = [[factor.expr for factor in term.factors] for term in parsed]
-        terms = [tuple(sorted(int(f[1:]) for f in term)) for term in expanded if term != ["1"]]
-        if not all(f.startswith("f") for term in expanded if term != ["1"] for f in term):
-            raise ValueError
-    except (FormulaicError, ValueError, TypeError, StopIteration):
-        raise ValueError(
-            f"Cannot read the terms {right!r}. Check its operators and brackets, put arithmetic "
-            "inside I(), and put names with spaces or symbols between `backticks`."
-        ) from None
+            return dict.fromkeys(term_of(Expression.of_column(name)) for name in dot)
+        if not re.match(r"[^\W\d]|[`{]", text):
+            raise unreadable(text)
+        if ahead[-1] in _POWER:
+            raise ValueError(
+                f"In {right!r}, {ahead[-1]} after one variable would change nothing: outside I() "
+                "it crosses terms. Write a square as I(x^2)."
+            )
+        return {term_of(parse(text)): None}
 
-    expressions = [expression for _, expression in found.values()]
-    is_offset = [called_name(expression.tree) == "offset" for expression in expressions]
-    if any(len(term) > 1 and is_offset[i] for term in terms for i in term):
-        raise ValueError("An offset() cannot be part of an interaction.")
-    offsets = [expressions[term[0]] for term in terms if is_offset[term[0]]]
-    terms = sorted((term for term in terms if not is_offset[term[0]]), key=len)
-    used = {old: new for new, old in enumerate(sorted({i for term in terms for i in term}))}
+    try:
+        found = read(0, True)
+    except RecursionError:
+        raise unreadable() from None
+    if ahead[-1]:
+        raise unreadable(ahead[-1])
+    expressions = [expression for _, expression in seen.values()]
+    offsets = [i for i, own in enumerate(expressions) if called_name(own.tree) == "offset"]
+    for i in offsets:
+        if [term for term in found if i in term] != [{i}]:
+            raise ValueError("An offset() can only be added, not subtracted or crossed.")
+    terms = sorted((term for term in found if term.isdisjoint(offsets)), key=len)
+    used = {old: new for new, old in enumerate(sorted(_union(terms)))}
     return Terms(
         [expressions[i] for i in used],
-        [tuple(used[i] for i in term) for term in terms],
-        offsets,
-        ["1"] in expanded,
+        [tuple(used[i] for i in sorted(term)) for term in terms],
+        [expressions[i] for i in offsets],
+        intercept,
     )
+
+
+def _cross(left: _Sum, operator: str, right: _Sum) -> _Sum:
+    outer = [_union(left)] if operator == "/" else list(left)
+    inner = [_union(right)] if operator == "%in%" else list(right)
+    if len(outer) * len(inner) > MAX_PAIRS:
+        raise ValueError(
+            f"The formula makes too many terms: it crosses {len(outer):,} with {len(inner):,}, and "
+            f"the limit is {MAX_PAIRS:,} pairs. Cross fewer variables, or lower the power after ^."
+        )
+    kept = left | right if operator == "*" else left if operator == "/" else {}
+    return kept | dict.fromkeys(a | b for a in outer for b in inner)
+
+
+def _union(terms: Iterable[frozenset[int]]) -> frozenset[int]:
+    return frozenset(index for term in terms for index in term)
 
 
 def _with_depth(text: str) -> Iterator[tuple[re.Match[str], int]]:
