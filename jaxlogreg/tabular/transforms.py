@@ -70,6 +70,10 @@ def _knots(x: np.ndarray, df: Any, fixed: int, inner: Any, ends: Any, degree: in
     if inner is None:
         count = 0 if df is None else _whole(df, "df", max(fixed, 1), MAX_SPLINE_COLUMNS) - fixed
         inner = np.quantile(x[(x >= low) & (x <= high)], np.linspace(0, 1, count + 2)[1:-1])
+        # Ties put quantiles on an end. R moves those an eighth of the way to the next knot.
+        for end in (low, high):
+            if len(others := inner[inner != end]):
+                inner[inner == end] += (others[np.abs(others - end).argmin()] - end) / 8
     inner = np.sort(np.asarray(inner, dtype=np.float64).ravel())
     _whole(len(inner), "the number of knots", 0, MAX_SPLINE_COLUMNS)
     if not (low < high and np.all((low < inner) & (inner < high))):
