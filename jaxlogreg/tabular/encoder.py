@@ -1,7 +1,7 @@
 """What was learned from the training rows, and how it turns any rows into the same columns."""
 
 import ast
-import copy
+import json
 import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -103,7 +103,7 @@ class Encoder:
             return X, np.zeros(table.n_rows, dtype=bool)
         missing = table.missing(self.variables)
         rows = present_rows(missing)
-        data = table.values(self.variables, rows)
+        data = self._read(table, self.variables, rows)
         if missing.all():  # Columns without any value have no meaningful type.
             values = [factor.no_rows() for factor in self.factors]
         else:
@@ -118,8 +118,17 @@ class Encoder:
         rows = np.flatnonzero(~table.missing(self.offset_variables))
         total = np.full(table.n_rows, np.nan)
         if len(rows):
-            total[rows] = sum_offsets(self.offsets, table.values(self.offset_variables, rows), rows)
+            data = self._read(table, self.offset_variables, rows)
+            total[rows] = sum_offsets(self.offsets, data, rows)
         return total
+
+    def _read(self, table: Table, names: Iterable[str], rows: Any) -> dict[str, Values]:
+        """A boolean that has levels may be read from a file as text, yet serve as a number too."""
+        data = table.values(names, rows)
+        for name, values in data.items():
+            if isinstance(values, Categorical) and _are_truth_values(self.variables.get(name)):
+                data[name] = values.with_levels((False, True, "0", "1"), repr(name)).codes % 2 == 1
+        return data
 
     def matrix(self, values: Sequence[Values], n_rows: int, rows: np.ndarray | None = None) -> Any:
         """X from the values of the factors, which fill the given `rows` (None: all)."""
@@ -148,18 +157,17 @@ class Encoder:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON data, for `encoder_from_dict`."""
-        factors = [
-            {**f.expression.to_dict(), "levels": _listed(f.levels), "n_columns": f.n_columns}
-            for f in self.factors
-        ]
         saved = {
-            "factors": factors,
-            "terms": [[list(part) for part in term] for term in self.structure],
+            "factors": [
+                {**f.expression.to_dict(), "levels": f.levels, "n_columns": f.n_columns}
+                for f in self.factors
+            ],
+            "terms": self.structure,
             "offsets": [offset.to_dict() for offset in self.offsets],
-            "feature_names": list(self.feature_names),
-            "variables": [[name, _listed(levels)] for name, levels in self.variables.items()],
+            "feature_names": self.feature_names,
+            "variables": list(self.variables.items()),
         }
-        return copy.deepcopy(saved)
+        return json.loads(json.dumps(saved))
 
 
 def learn_encoder(
@@ -170,16 +178,26 @@ def learn_encoder(
     *,
     intercept: bool,
     offsets: Sequence[Expression] = (),
+    code_booleans: bool = False,
 ) -> tuple[Encoder, list[Values]]:
-    """An encoder for `terms`, which index `expressions`, and the values of those on `data`."""
+    """An encoder for `terms`, which index `expressions`, and the values of those on `data`.
+
+    With `code_booleans`, a boolean gets a column for each truth value wherever a category would.
+    """
     values = [expression.evaluate(data, rows, learn=True) for expression in expressions]
+    is_coded = [
+        isinstance(v, Categorical) or (code_booleans and v.dtype == bool and v.ndim == 1)
+        for v in values
+    ]
+    structure = _choose_coding(is_coded, terms, intercept)
+    # Elsewhere a boolean's one column is the number itself, and keeps its plain name.
+    in_full = {index for term in structure for index, full in term if full}
     factors = tuple(
         Factor(expression, learn_levels(value, expression.source))
         if isinstance(value, Categorical)
-        else Factor(expression, None, prod(value.shape[1:]))
-        for expression, value in zip(expressions, values, strict=True)
+        else Factor(expression, (False, True) if i in in_full else None, prod(value.shape[1:]))
+        for i, (expression, value) in enumerate(zip(expressions, values, strict=True))
     )
-    structure = _choose_coding(factors, terms, intercept)
     if (width := sum(_width(factors, term) for term in structure)) > MAX_COLUMNS:
         raise ValueError(f"The terms make {width:,} columns; the limit is {MAX_COLUMNS:,}.")
     names = tuple(
@@ -191,21 +209,24 @@ def learn_encoder(
 
 
 def _choose_coding(
-    factors: Sequence[Factor], terms: Sequence[tuple[int, ...]], intercept: bool
+    is_coded: Sequence[bool], terms: Sequence[tuple[int, ...]], intercept: bool
 ) -> tuple[Term, ...]:
     """R's rule: a factor loses its first level if an earlier term holds the rest of its term."""
     structure = []
     needs_constant = not intercept
-    for position, term in enumerate(terms):
+    earlier: set[frozenset[int]] = {frozenset()}
+    for term in terms:
         coded = []
         for index in term:
             full = False
-            if factors[index].levels is not None:
-                rest = set(term) - {index}
-                full = bool(rest) and not any(map(rest.issubset, terms[:position]))
+            if is_coded[index]:
+                rest = frozenset(term) - {index}
+                # The look-up spares most terms the search, which is quadratic.
+                full = rest not in earlier and not any(map(rest.issubset, earlier))
                 full, needs_constant = full or needs_constant, False
             coded.append((index, full))
         structure.append(tuple(coded))
+        earlier.add(frozenset(term))
     return tuple(structure)
 
 
@@ -276,8 +297,8 @@ def _width(factors: Sequence[Factor], term: Term) -> int:
     return prod(factors[i].width(full) for i, full in term)
 
 
-def _listed(levels: tuple[Any, ...] | None) -> list[Any] | None:
-    return None if levels is None else list(levels)
+def _are_truth_values(levels: tuple[Any, ...] | None) -> bool:
+    return levels is not None and levels == (False, True) and levels[0] is False
 
 
 def _levels(saved: Any) -> tuple[Any, ...] | None:

@@ -43,9 +43,10 @@ _BUILT_IN = (*CATEGORIES, *LEARNED, *ROW_WISE)
 
 @dataclass
 class Expression:
-    """`source` is the text of `tree`, or, for a bare column, the column's name."""
+    """`source` is what the user wrote, or, for a bare column, the column's name."""
 
     source: str
+    text: str  # What is parsed and saved: `source` with brackets for R's precedence.
     tree: ast.expr
     columns: list[str]
     # What the caller's context supplied: constants, which can be saved, and functions.
@@ -55,16 +56,16 @@ class Expression:
 
     @classmethod
     def of_column(cls, name: str) -> "Expression":
-        return cls(name, ast.Name(name, ast.Load()), [name])
+        return cls(name, name, ast.Name(name, ast.Load()), [name])
 
     @classmethod
     def parse(
-        cls, source: str, columns: Container[str], context: Mapping[str, Any]
+        cls, source: str, columns: Container[str], context: Mapping[str, Any], text: str = ""
     ) -> "Expression":
         """A name is a column, else from the context, else a built-in constant."""
-        tree = syntax.parse(source)
+        tree = syntax.parse(text := text or syntax.bracketed(source))
         variables, called = syntax.names_in(tree)
-        expression = cls(tree.id if isinstance(tree, ast.Name) else source, tree, [])
+        expression = cls(tree.id if isinstance(tree, ast.Name) else source, text, tree, [])
         for name in variables:
             if name in columns or isinstance(tree, ast.Name):
                 expression.columns.append(name)
@@ -99,7 +100,8 @@ class Expression:
             raise ValueError(
                 f"Cannot compute {self.source!r}: {str(error).rstrip('.')}."
             ) from error
-        if not self.columns or not (isinstance(value, Categorical) or _is_column(value)):
+        is_column = isinstance(value, Categorical) or getattr(value, "ndim", 0) in (1, 2)
+        if not (self.columns and is_column):
             raise ValueError(f"{self.source!r} does not give one value for each row.")
         return value
 
@@ -112,11 +114,11 @@ class Expression:
                     f"The formula cannot be saved: {self.source!r} calls {name!r}, and a saved "
                     "model runs only the built-in formula functions. Compute that column first."
                 )
-        constants = {k: list(v) if isinstance(v, tuple) else v for k, v in self.context.items()}
         return {
-            "expression": self.source,
-            "columns": list(self.columns),
-            "constants": constants,
+            "expression": self.text,
+            "label": self.source,
+            "columns": self.columns,
+            "constants": self.context,
             "states": self.states,
         }
 
@@ -125,13 +127,10 @@ class Expression:
         if "column" in saved:
             return cls.of_column(str(saved["column"]))
         constants = {name: _constant(value, name) for name, value in saved["constants"].items()}
-        expression = cls.parse(saved["expression"], saved["columns"], constants)
+        text = saved["expression"]
+        expression = cls.parse(str(saved.get("label", text)), saved["columns"], constants, text)
         expression.states = [dict(state) for state in saved["states"]]
         return expression
-
-
-def _is_column(value: Any) -> bool:
-    return isinstance(value, np.ndarray) and value.ndim in (1, 2)
 
 
 def _constant(value: Any, name: str) -> Any:
@@ -184,7 +183,7 @@ class _Evaluation:
         if built_in in CATEGORIES:
             values, reference = CATEGORIES[built_in](*args, **named)
             # New rows need not hold the reference level: they are coded by the learned levels.
-            if self.learn and reference is not None:
+            if self.learn and reference.label is not None:
                 return functions.with_reference(values, reference)
             return values
         if built_in in LEARNED:

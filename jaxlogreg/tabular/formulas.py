@@ -96,6 +96,7 @@ def encode_formula(
         kept,
         intercept=model.intercept,
         offsets=model.offsets,
+        code_booleans=True,
     )
     return FormulaData(
         encoder=encoder,
@@ -131,6 +132,8 @@ def _extra_column(key: str, given: Any, table: Table) -> Column:
             f"{key} must be a column's name or hold one value for each of the "
             f"{table.n_rows:,} rows, but has shape {values.shape}."
         )
+    if values.dtype != object:  # Spares those who use Polars the import of pandas.
+        return Column(values, values != values)
     import pandas as pd
 
     return Column(values, pd.isna(values))

@@ -52,12 +52,21 @@ def equal(left: Any, right: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class _Treatment:
-    reference: Any
+class _Reference:
+    """A reference level as written, and the position (from 1) that R would take it for."""
+
+    label: Any
+    position: Any = None
+    n_levels: Any = None  # If given, R accepts the call only with this many levels.
 
 
-def _treatment(reference: Any = None, *, base: Any = None) -> _Treatment:
-    return _Treatment(base if reference is None else reference)
+def _treatment(reference: Any = None, *, base: Any = None) -> _Reference:
+    return _Reference(base if reference is None else reference)
+
+
+def _contr_treatment(reference: Any = None, *, base: Any = None) -> _Reference:
+    """In R the first argument counts the levels, and `base` is a position."""
+    return _Reference(reference, 1, reference) if base is None else _Reference(base, base)
 
 
 def _factor(x: Any, levels: Any = None) -> Categorical:
@@ -72,21 +81,27 @@ def _factor(x: Any, levels: Any = None) -> Categorical:
 
 
 def _categories(x: Any, contrasts: Any = None, *, levels: Any = None, ref: Any = None) -> Any:
-    if isinstance(contrasts, _Treatment):
-        ref = contrasts.reference
-    elif contrasts is not None:
+    if contrasts is not None and not isinstance(contrasts, _Reference):
         raise ValueError("choose the reference level with ref=")
-    return _factor(x, levels), ref
+    return _factor(x, levels), contrasts or _Reference(ref)
 
 
-def with_reference(values: Categorical, reference: Any) -> Categorical:
-    used = values.used_levels()
-    matches = [level for level in used if str(level) == str(plain_level(reference))]
+def with_reference(values: Categorical, reference: _Reference) -> Categorical:
+    used, wanted = values.used_levels(), plain_level(reference.label)
+    position = plain_level(reference.position)
+    if type(position) is int and position > 0 and reference.n_levels in (None, len(used)):
+        # R counts levels without rows too, unless factor() has dropped them.
+        readings = [*values.levels[position - 1 : position], *used[position - 1 : position]]
+        readings += [level for level in used if str(level) == str(wanted)]
+        if len(choices := dict.fromkeys(f"'{level}'" for level in readings)) > 1:
+            raise ValueError(
+                f"{wanted} could mean the level {' or '.join(choices)}, as R counts levels where "
+                "it is given a number. Put the level you mean in quotes"
+            )
+        wanted = readings[0] if readings else wanted
+    matches = [level for level in used if str(level) == str(wanted)]
     if not matches:
-        raise ValueError(
-            f"no row has the reference level {plain_level(reference)!r}. "
-            + suggest(reference, used)
-        )
+        raise ValueError(f"no row has the reference level {wanted!r}. {suggest(wanted, used)}")
     return values.with_levels(
         (matches[0], *(v for v in used if v != matches[0])), "its first argument"
     )
@@ -129,9 +144,9 @@ _UNARY = (
 # Each gives the categories and the reference level that was asked for, if any.
 CATEGORIES: dict[str, Callable[..., Any]] = {
     "C": _categories,
-    "factor": lambda x, levels=None: (_factor(x, levels), None),
-    "as.factor": lambda x: (_factor(x), None),
-    "relevel": lambda x, ref: (_factor(x), ref),
+    "factor": lambda x, levels=None: (_factor(x, levels), _Reference(None)),
+    "as.factor": lambda x: (_factor(x), _Reference(None)),
+    "relevel": lambda x, ref: (_factor(x), _Reference(ref, ref)),
 }
 
 ROW_WISE: dict[str, Callable[..., Any]] = {
@@ -153,5 +168,5 @@ ROW_WISE: dict[str, Callable[..., Any]] = {
     "where": _choose,
     "cut": _cut,
     "Treatment": _treatment,
-    "contr.treatment": _treatment,
+    "contr.treatment": _contr_treatment,
 }

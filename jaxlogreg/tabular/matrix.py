@@ -58,7 +58,6 @@ def sparse_matrix(blocks: Sequence[Block], shape: tuple[int, int], rows: np.ndar
     """The same as a canonical CSR array."""
     from scipy.sparse import csr_array
 
-    blocks = [block for block in blocks if block.width]
     n_rows = shape[0] if rows is None else len(rows)
     slots = sum(block.positions.shape[1] for block in blocks)
     if n_rows * slots >= 2**31:

@@ -31,12 +31,43 @@ _OPERATORS = {
     "{": "(",
     "}": ")",
 }
+_WORDS = ("and", "or", "not", "in")
 _NODES = (
     *(ast.Name, ast.Load, ast.Constant, ast.List, ast.Tuple, ast.Call, ast.keyword),
     *(ast.BinOp, ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow),
     *(ast.UnaryOp, ast.UAdd, ast.USub, ast.Not, ast.BoolOp, ast.And, ast.Or),
     *(ast.Compare, ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.In, ast.NotIn),
 )
+
+
+def bracketed(source: str) -> str:
+    """`source` with brackets that make %%, %/% and %in% bind as in R: tighter than * and /.
+
+    `parse` gives them Python's precedence, and must go on doing so: model files rely on it.
+    """
+    pieces: list[str] = []
+    # For each open bracket: where its current operand starts, and what must follow that operand.
+    starts, owed = [0], [""]
+    after_value = False
+    for token in TOKEN.finditer(source):
+        text = token.group()
+        is_symbol = token.lastgroup == "symbol" or text in _WORDS
+        is_sign = text in ("+", "-") and not after_value
+        pieces.append(text)
+        if text in ("(", "[", "{"):
+            starts.append(len(pieces))
+            owed.append("")
+        elif is_symbol and not is_sign and text not in ("^", "**"):
+            pieces[-1], owed[-1] = owed[-1] + text, ""
+            if text in ("%%", "%/%", "%in%"):
+                pieces[starts[-1]], owed[-1] = "(" + pieces[starts[-1]], ")"
+            elif text in (")", "]", "}") and len(starts) > 1:
+                del starts[-1], owed[-1]
+            else:
+                starts[-1] = len(pieces)
+        if token.lastgroup != "space":
+            after_value = not is_symbol or text in (")", "]", "}")
+    return "".join(pieces) + owed[-1]
 
 
 def parse(source: str) -> ast.expr:
@@ -54,7 +85,7 @@ def parse(source: str) -> ast.expr:
         kind, text = token.lastgroup or "", token.group()
         if text in ("#", "\\"):
             raise refusal
-        if kind == "symbol" or text in ("and", "or", "not", "in"):
+        if kind == "symbol" or text in _WORDS:
             pieces.append(_OPERATORS.get(text, text))
         elif kind == "space":
             pieces.append(" ")
