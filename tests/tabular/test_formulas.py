@@ -1,5 +1,7 @@
 import json
 import pickle
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +11,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
+import jaxlogreg as jlr
 from jaxlogreg.tabular.encoder import encoder_from_dict
 from jaxlogreg.tabular.formulas import encode_formula
 
-R = json.loads((Path(__file__).parent / "model_matrices.json").read_text())
+HERE = Path(__file__).parent
+R = json.loads((HERE / "model_matrices.json").read_text())
+RELEASED = json.loads((HERE / "models/answers.json").read_text())
 DATA = pd.DataFrame(R["data"])
 
 
@@ -29,6 +34,7 @@ def test_matches_r_on_old_and_new_rows_and_survives_saving(formula, frame, is_la
     data, new = (pd.DataFrame(R[key]).to_dict("list") for key in ("data", "new"))
     result = encode_formula(formula, frame(data))
     assert_allclose(dense(result.X), R["cases"][formula][0], atol=1e-10)
+    assert result.intercept == R["cases"][formula][2]
     if sparse.issparse(result.X):
         result.X.check_format(full_check=True)
         assert result.X.has_canonical_format
@@ -42,6 +48,88 @@ def test_matches_r_on_old_and_new_rows_and_survives_saving(formula, frame, is_la
         assert encoder.terms == result.encoder.terms
         empty = frame(data).head(0)
         assert encoder.transform(empty)[0].shape == (0, later.shape[1])
+
+
+def test_random_formulas_match_r():
+    def digest(X):
+        return np.sin(1 + np.arange(X.shape[0])) @ dense(X) @ np.cos(1 + np.arange(X.shape[1]))
+
+    stored = json.loads((HERE / "random_formulas.json").read_text())
+    data, new = pl.DataFrame(stored["data"], strict=False), pd.DataFrame(stored["new"])
+    for formula, expected in stored["cases"].items():
+        result = encode_formula(formula, data)
+        loaded = encoder_from_dict(json.loads(json.dumps(result.encoder.to_dict())))
+        later, _ = loaded.transform(new)
+        found = [result.intercept, result.X.shape[1], digest(result.X), digest(later)]
+        assert_allclose(found, expected, rtol=1e-8, atol=1e-8, err_msg=formula)
+
+
+@pytest.mark.parametrize("name", RELEASED["answers"])
+def test_a_saved_model_keeps_the_reading_it_was_fitted_with(name, tmp_path):
+    names, probabilities = RELEASED["answers"][name]
+    model = jlr.load(HERE / f"models/{name}.v1.jlr")
+    model.save(tmp_path / "again.jlr")
+    for loaded in (model, jlr.load(tmp_path / "again.jlr")):
+        assert loaded.feature_names == names
+        assert_allclose(loaded.predict_proba(pd.DataFrame(RELEASED["new"])), probabilities, 1e-12)
+
+
+def test_names_show_what_was_written_and_both_truth_values():
+    encoder = encode_formula("y ~ I(x * k %/% 2) + flag + x:I(z > 5)", DATA).encoder
+    names = ("I(x * k %/% 2)", "flag", "x:I(z > 5)[False]", "x:I(z > 5)[True]")
+    assert encoder.feature_names == names
+    assert encoder_from_dict(encoder.to_dict()).terms == encoder.terms
+
+
+@pytest.mark.parametrize(
+    "flag", [[True, False], [1, 0], [1.0, 0.0], ["True", "False"], ["1", "0"]], ids=str
+)
+def test_a_coded_boolean_is_still_a_number_however_new_rows_spell_it(flag):
+    encoder = encode_formula("y ~ flag + I(3 * flag) + offset(flag == 1) - 1", DATA).encoder
+    new = pd.DataFrame({"flag": flag})
+    assert_array_equal(encoder.transform(new)[0], [[0, 1, 3], [1, 0, 0]])
+    assert_array_equal(encoder.offset(new), [1, 0])
+
+
+@pytest.mark.parametrize(
+    ("term", "levels"),
+    [
+        ("relevel(factor(k), ref='2')", (2, 5, 10)),
+        ("relevel(factor(k), ref=3)", (10, 2, 5)),
+        ("relevel(factor(k), ref=5)", (5, 2, 10)),  # There is no fifth level.
+        ("relevel(factor(y + 1), ref=2)", (2, 1)),  # Both readings agree.
+        ("C(k, ref=2)", (2, 5, 10)),
+        ("C(k, contr.treatment(5))", (5, 2, 10)),  # There are not five levels.
+    ],
+)
+def test_a_number_as_the_reference_level(term, levels):
+    assert encode_formula(f"b ~ {term}", DATA).encoder.factors[0].levels == levels
+
+
+def test_a_position_is_refused_where_a_level_without_rows_shifts_it():
+    data = DATA.assign(a=pd.Categorical(DATA.a, ["unused", "p", "q", "r"]))
+    with pytest.raises(ValueError, match="'p' or 'q'"):
+        encode_formula("y ~ relevel(a, ref=2)", data)
+
+
+def test_powers_of_many_columns():
+    data = pd.DataFrame(np.eye(3, 40)).add_prefix("x").assign(y=[0, 1, 1])
+    assert encode_formula("y ~ .^3", data).X.shape == (3, 40 + 780 + 9_880)
+    assert encode_formula("y ~ (x0 + x1)^999999999", data).X.shape == (3, 3)
+    for formula in ("y ~ .^5", "y ~ .^40", "y ~ . * . * . * . * ."):
+        with pytest.raises(ValueError, match=r"too many terms.*lower the power"):
+            encode_formula(formula, data)
+
+
+def test_a_formula_on_polars_imports_neither_pandas_nor_scipy():
+    script = """
+import sys, polars
+from jaxlogreg.tabular.formulas import encode_formula
+data = polars.DataFrame({"y": [0, 1, 1], "g": ["a", "b", "a"], "x": [1, 2, 4]})
+encode_formula("y ~ g * log(x) + poly(x, 2)", data, columns={"weights": [1, 2, 3]})
+assert not {"pandas", "scipy"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_names_terms_and_variables():
@@ -119,6 +207,19 @@ def test_constants_are_saved_but_functions_are_not():
         ("y ~ lgo(x)", "Did you mean 'log'"),
         ("y ~ log(a)", "needs numbers"),
         ("y ~ C(a, ref='s')", "reference level 's'"),
+        ("y ~ relevel(factor(k), ref=2)", "'5' or '2'.*in quotes"),
+        ("y ~ C(k, contr.treatment(base=2))", "'5' or '2'"),
+        ("y ~ relevel(a, ref=4)", "reference level 4"),
+        ("y ~ ns(t * (t > 6), df=3)", "lower df"),
+        ("y ~ x * offset(z)", "can only be added"),
+        ("y ~ x - offset(z)", "can only be added"),
+        ("y ~ (x + z)^0", "Cannot read"),
+        ("y ~ (x + z)^", "Cannot read"),
+        ("y ~ x +", "Cannot read"),
+        ("y ~ x + z)", "Cannot read"),
+        ("y ~ 1:x", "Cannot read"),
+        ("y ~ I(x %% )", "Cannot read"),
+        pytest.param("y ~ " + "(" * 5000 + "x" + ")" * 5000, "Cannot read", id="deep"),
         ("y ~ poly(x, 1000)", "degree"),
         ("y ~ (1 | a)", "Unexpected '|'"),
         ("y ~ x z", "Cannot read"),
