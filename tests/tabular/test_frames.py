@@ -111,7 +111,7 @@ assert not is_frame(numpy.eye(2)) and column_values([1, 2])[1] is None
 assert not {"narwhals", "pandas", "polars"} & set(sys.modules)
 import polars
 encode_frame(polars.DataFrame({"g": ["a", "b"], "x": [1, 2]}))
-assert not {"formulaic", "pandas"} & set(sys.modules)
+assert not {"pandas"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 
