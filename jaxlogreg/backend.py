@@ -21,6 +21,7 @@ Array: TypeAlias = Any
 """A NumPy array on the host, or a JAX array."""
 
 T = TypeVar("T")
+_NUMPY = np.ndarray, np.generic
 
 # TF32, the default on recent NVIDIA cards, has three digits.
 EXACT = jax.lax.Precision.HIGHEST
@@ -49,7 +50,8 @@ def namespace(array: Array) -> ModuleType:
 def matmul(left: Array, right: Array) -> Array:
     """At the full precision of the operands' dtype."""
     if isinstance(left, np.ndarray) and isinstance(right, np.ndarray):
-        return left @ right
+        # Unlike `@`, `dot` frees Python's lock for a small result, but it copies a strided matrix.
+        return left.dot(right) if right.ndim < 3 and right.flags.forc else left @ right
     # Asking for precision takes XLA off its fastest path on a CPU, where it changes nothing.
     if left.dtype == np.float64:
         return jnp.matmul(left, right)
@@ -93,6 +95,9 @@ class Each:
     def array(self, column: Array) -> Array:
         return column
 
+    def filled(self, like: Array, value: float) -> Array:
+        return self.module.full_like(like, value)
+
     def integers(self, column: Array) -> Array:
         return self.module.asarray(column).astype(np.int32)
 
@@ -135,13 +140,16 @@ class _Lone(Each):
     logical_not = staticmethod(operator.not_)
 
     def column(self, array: Array) -> Array:
-        return array.item() if isinstance(array, np.ndarray | np.generic) else array
+        return array.item() if isinstance(array, _NUMPY) else array
 
     def array(self, column: Array) -> Array:
         return np.array([[column]])
 
+    def filled(self, like: Array, value: float) -> float:
+        return float(value)
+
     def dot(self, left: Array, right: Array) -> float:  # type: ignore[override]
-        return float(np.vdot(left, right))
+        return left.dot(right.T).item()
 
     def where(self, condition: bool, if_true: T, if_false: T) -> T:
         return if_true if condition else if_false

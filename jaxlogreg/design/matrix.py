@@ -62,9 +62,9 @@ def grams_of(columns: Array, weights: Array) -> Array:
     for gram, own in zip(grams, each, strict=True):
         if size >= SYMMETRY_PAYS_FROM and own.min() >= 0:
             scaled = columns[0] * np.sqrt(own)
-            np.matmul(scaled, scaled.T, out=gram)
+            np.dot(scaled, scaled.T, out=gram)
         else:
-            np.matmul(columns[0] * own, columns[0].T, out=gram)
+            np.dot(columns[0] * own, columns[0].T, out=gram)
     return grams.reshape(*weights.shape[:2], size, size)
 
 

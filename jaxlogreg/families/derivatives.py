@@ -30,8 +30,8 @@ def by_row(function: Callable[..., Any]) -> Callable[..., Any]:
             return jax.make_jaxpr(functools.partial(function, kind))(eta, y, *[eta] * n_changes)
 
     @functools.lru_cache(64)
-    def program(kind: Kind, n_changes: int, size: int, dtype: Any) -> RowProgram:
-        return RowProgram(traced(kind, n_changes), size, dtype)
+    def programs(kind: Kind, n_changes: int, size: int) -> dict[str, RowProgram]:
+        return {code: RowProgram(traced(kind, n_changes), size, np.dtype(code)) for code in "fd"}
 
     @functools.wraps(function)
     def for_block(family: Family, eta: Array, y: Array, *changes: Array) -> Any:
@@ -41,7 +41,7 @@ def by_row(function: Callable[..., Any]) -> Callable[..., Any]:
             mapped = jax.vmap(jax.vmap(functools.partial(function, kind), -1, -1))
             found = mapped(eta, jnp.broadcast_to(y, (n_models, n_rows)), *rest)
             return jax.tree.map(lambda own: own.reshape(n_models, -1, n_rows), found)
-        run = program(kind, len(changes), size, eta.dtype)
+        run = programs(kind, len(changes), size)[eta.dtype.char]
         if kind.is_vector:
             found = run(eta.swapaxes(0, 1), y, *[own.swapaxes(0, 1) for own in changes])
             found = [own.reshape(-1, n_models, n_rows).swapaxes(0, 1) for own in found]

@@ -1,6 +1,7 @@
 """What the rest of the library may ask of a model."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import ClassVar
 
 import jax
@@ -79,8 +80,8 @@ class Family(ABC):
     def is_valid(self, y: Array) -> Array: ...
 
     @abstractmethod
-    def class_shares(self, y: Array) -> Array:
-        """How much of each row of `y` (M, n) belongs to each class: (M, classes, n)."""
+    def class_weights(self, y: Array, total: Callable[[Array], Array]) -> Array:
+        """(M, classes), for `y` (M, n). `total` is the weighted sum over the rows."""
 
     @abstractmethod
     def intercept_for(self, shares: Array) -> Array:

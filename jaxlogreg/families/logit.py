@@ -1,5 +1,6 @@
 """Two classes. `y` is the share of events in each row."""
 
+from collections.abc import Callable
 from typing import ClassVar
 
 import jax.numpy as jnp
@@ -57,8 +58,8 @@ class Logit(Family):
     def is_valid(self, y: Array) -> Array:
         return (y >= 0) & (y <= 1)
 
-    def class_shares(self, y: Array) -> Array:
-        return namespace(y).concatenate([1 - y[:, None], y[:, None]], 1)
+    def class_weights(self, y: Array, total: Callable[[Array], Array]) -> Array:
+        return namespace(y).concatenate([total(1 - y[:, None]), total(y[:, None])], 1)
 
     def intercept_for(self, shares: Array) -> Array:
         return namespace(shares).log(shares[:, 1:] / shares[:, :1])

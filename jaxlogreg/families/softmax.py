@@ -1,5 +1,6 @@
 """The multinomial model. `y` is each row's class index."""
 
+from collections.abc import Callable
 from typing import ClassVar
 
 import jax
@@ -54,8 +55,9 @@ class Softmax(Family):
     def is_valid(self, y: Array) -> Array:
         return (y >= 0) & (y < self.n_classes) & (y == namespace(y).floor(y))
 
-    def class_shares(self, y: Array) -> Array:
-        return (y[:, None] == np.arange(self.n_classes, dtype=y.dtype)[:, None]).astype(y.dtype)
+    def class_weights(self, y: Array, total: Callable[[Array], Array]) -> Array:
+        is_own = y[:, None] == np.arange(self.n_classes, dtype=y.dtype)[:, None]
+        return total(is_own).astype(y.dtype)
 
     def intercept_for(self, shares: Array) -> Array:
         return self.without_shift(namespace(shares).log(shares))

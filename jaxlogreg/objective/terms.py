@@ -41,7 +41,7 @@ def totals(block: Block, family: Family) -> Totals:
     if block.weights is not None:
         is_valid = is_valid & ~(block.weights < 0)
     return Totals(
-        block.total(family.class_shares(block.y)),
+        family.class_weights(block.y, block.total),
         xp.zeros((1, 1), block.y.dtype) if block.offset is None else block.total(block.offset),
         1 - is_valid.all(-1, keepdims=True),
     )

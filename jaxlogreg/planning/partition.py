@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 BLOCK_ELEMENTS = 2**19
 """A block of X this large stays in the cache between the two products that read it."""
-BLOCK_PREDICTORS = 2**16
+BLOCK_PREDICTORS = 2**17
 """The row loss keeps several arrays of this size in a core's own cache."""
 FEWEST_BLOCK_ROWS = 256
 """Matrix products need a few hundred rows to reach their speed."""

@@ -26,7 +26,7 @@ AMPLE_SAMPLE = 16_384
 """Rows. A smaller sample would save little, unless it is still a quarter of all rows."""
 FEWEST_SAMPLED = 1500
 """Below this, the steps on a sample cost more in Python than they save in arithmetic."""
-LARGEST_STRIDE = 17
+LARGEST_STRIDE = 11
 """A prime, so that it seldom meets a period in the rows. A thinner sample saves no more."""
 FLOAT32_GRAM_FROM = 2**23
 """Multiply-adds in a Hessian, from which halving them repays a float32 copy."""

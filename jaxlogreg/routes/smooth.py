@@ -24,8 +24,10 @@ from jaxlogreg.solvers.stopping import Limits
 
 SUSPECT_CONDITIONING = 1e-11
 """Without a penalty, a Hessian this poor calls for a search for dependent columns."""
-FLOAT32_GAP = 1e-13
+FLOAT32_GAP = 3e-10
 """Below this relative gap, the rounding of float32 passes hides what is left."""
+SKETCH_IDLE = 5
+"""After this many steps without progress, that rounding has been met already."""
 SKETCH_ITERATIONS = 30
 """A sketch that needs more without a penalty is likely to be separated."""
 
@@ -199,5 +201,5 @@ class _Sketched:
             SKETCH_ITERATIONS if self._problem.job.may_diverge else self._method.rule.max_iter
         )
         return limits._replace(
-            tol=tol, max_iter=max_iter, min_conditioning=self._trusted, certify=False
+            tol=tol, max_iter=max_iter, min_conditioning=self._trusted, certify=False, idle_at_stall=SKETCH_IDLE
         )

@@ -22,6 +22,12 @@ class _ThisThread(threading.local):
     depth = 0
     is_worker = False
 
+    def __init__(self) -> None:
+        # Temporary arrays on new pages would double the time of a pass. Once glibc has freed a
+        # block this large it reuses its heap for them, and NumPy gives the second huge pages.
+        for _ in range(2):
+            np.empty(30 * 2**20, np.uint8)
+
 
 _here = _ThisThread()
 

@@ -231,7 +231,7 @@ class _Loop:
 
         ended = (gap <= target) | (length == 0) | judge.has_vanished(point.cost)
         if rule.searches:
-            ended |= tally.idle >= stopping.IDLE_AT_STALL
+            ended |= tally.idle >= limits.idle_at_stall
         # Only an exact metric can vouch for a point before a step has tested it.
         ended &= stepped | (is_new & self.method.ends_with_newton_step)
         active = old.active & each.logical_not(ended) & (tally.n_iter < limits.max_iter)

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxlogreg.backend import Array, Each, namespace
+from jaxlogreg.backend import Array, Each
 from jaxlogreg.objective.objective import NullModel
 from jaxlogreg.solvers.status import Status
 
@@ -57,6 +57,7 @@ class Limits(NamedTuple):
     known_conditioning: Array = 0.0
     strikes: Array = STRIKES_FOR_SEPARATION
     overweight: Array = 1
+    idle_at_stall: Array = IDLE_AT_STALL
 
 
 class Tally(NamedTuple):
@@ -118,7 +119,7 @@ class Judge:
         self._sure = 1e-6 if null.cost.dtype == np.float32 else 1e-10
 
     def filled(self, value: float) -> Array:
-        return self.each.column(namespace(self._null.cost).full_like(self._null.cost, value))
+        return self.each.filled(self._null_cost, value)
 
     def first_status(self) -> Array:
         each, null = self.each, self._null
@@ -176,7 +177,7 @@ class Judge:
         certified = (is_near & each.logical_not(lost_direction)) | each.logical_not(limits.certify)
         diverging = seen.is_flat & ((seen.reach >= DIVERGING_REACH) | lost_direction)
         strikes = where(diverging, tally.strikes + 1, 0)
-        status = where(can_stall & (tally.idle >= IDLE_AT_STALL), Status.STALLED, Status.RUNNING)
+        status = where(can_stall & (tally.idle >= limits.idle_at_stall), Status.STALLED, Status.RUNNING)
         status = where(tally.n_iter >= limits.max_iter, Status.MAX_ITER, status)
         status = where(strikes >= limits.strikes, Status.SEPARATED, status)
         status = where(seen.gap_is_small & certified, Status.CONVERGED, status)

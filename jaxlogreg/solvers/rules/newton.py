@@ -20,9 +20,9 @@ class Newton(Rule):
 
 @pytree
 class QuasiNewton(LBFGS):
-    """Newton's step under an earlier Hessian, with a BFGS correction for the last step."""
+    """Newton's step under an earlier Hessian, with BFGS corrections for the last steps."""
 
-    n_pairs: ClassVar[int] = 1
+    n_pairs: ClassVar[int] = 3
     ends_with_newton_step: ClassVar[bool] = True
     takes_opening_step: ClassVar[bool] = True
     max_iter: ClassVar[int] = 1000
