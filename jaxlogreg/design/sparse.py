@@ -17,6 +17,7 @@ class Sparse:
     def __init__(self, rows: Any, center: np.ndarray, dense_dtype: Any) -> None:
         self._rows, self._columns = rows, rows.T
         self.center, self._dense_dtype = center, dense_dtype
+        self._is_full: np.ndarray | None = None
 
     def times(self, theta: np.ndarray) -> np.ndarray:
         eta = _product(self._rows, theta[..., 1:])
@@ -67,10 +68,11 @@ class Sparse:
         A column with zeros in it spreads over its centre's size, so it loses no digits.
         """
         rows, center = self._rows, self.center[0]
-        if not center.any():
-            return rows, center
-        is_full = np.bincount(rows.indices, minlength=len(center)) == rows.shape[0]
-        return _with_data(rows, rows.data - (center * is_full)[rows.indices]), center * ~is_full
+        if self._is_full is None:
+            self._is_full = np.bincount(rows.indices, minlength=len(center)) == rows.shape[0]
+        if (taken := center * self._is_full).any():
+            rows = _with_data(rows, rows.data - taken[rows.indices])
+        return rows, center - taken
 
 
 def csr_rows(X: Any, rows: slice) -> Any:

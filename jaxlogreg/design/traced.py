@@ -24,6 +24,8 @@ class TracedDense:
         return TracedDense(values.astype(dtype), self.center)
 
     def times(self, theta: Array) -> Array:
+        if theta.shape[:2] == (1, 1):  # for one vector, XLA would really transpose X
+            return theta[..., :1] + matmul(self.values[0], theta[0, 0, 1:])
         return theta[..., :1] + product(theta[..., 1:], self.values.swapaxes(1, 2))
 
     def transpose_times(self, values: Array) -> Array:

@@ -24,8 +24,14 @@ KEPT_ELEMENTS = 2**23
 PROGRAM_BLOCK_ELEMENTS = 2**15
 """A compiled loop has no cost for each block, so its blocks can fit a core's own cache."""
 
-GROUP_ELEMENTS = 2**19
-"""A group of stacked models with this many numbers stays near a core's cache."""
+GROUP_ELEMENTS = {"direct": 2**19, "compiled": 2**17}
+"""A group of stacked models should stay in the cache, and yet hide the Python around it."""
+FEWEST_GROUPS = 16
+"""Stacked models are padded to their group's longest, so groups should be many."""
+SMALL_SHARED_ELEMENTS = 2**18
+"""On an X this small, one group's Python overlaps with another's arithmetic."""
+LARGEST_SHARING = 256
+"""Products gain nothing from more models at once, and all wait for the slowest."""
 GROUP_PARAMETERS = 2**20
 GROUP_HESSIAN_ENTRIES = 2**22
 GROUP_LABELS = 2**24
@@ -79,31 +85,34 @@ class Groups(NamedTuple):
 def model_groups(job: "Job", plan: "Plan", n_models: int, memory: int | None) -> Groups:
     """`job` and `plan` are those of `SMALL_GROUP` typical models together."""
     shape, n_parameters = job.shape, job.shape.n_parameters
-    per_row = shape.n_outputs * (shape.row_entries + 1)
-    matrices = (
-        n_parameters**2 if plan.metric == "exact" or plan.solver == "bfgs" else 16 * n_parameters
-    )
+    n_elements = shape.n_rows * shape.n_outputs * (shape.row_entries + 1)
+    has_matrix = job.may_diverge or plan.solver in ("newton", "bfgs")
     if memory is not None:
-        per_model = shape.n_rows * (per_row * shape.n_outputs if job.is_stacked else 1) + matrices
-        most = max(_working_elements(memory) // per_model, 1)
-        return Groups(math.ceil(n_models / math.ceil(n_models / most)), False)
+        of_rows = n_elements * shape.n_outputs if job.is_stacked else shape.n_rows
+        of_solver = n_parameters * (n_parameters if has_matrix or plan.metric == "exact" else 16)
+        return Groups(_even(n_models, _working_elements(memory) / (of_rows + of_solver)), False)
     most = min(
         GROUP_PARAMETERS / n_parameters,
-        GROUP_LABELS / shape.n_rows if job.has_own_rows else 256,
-        256,
+        GROUP_HESSIAN_ENTRIES / n_parameters**2 if has_matrix else n_models,
+        GROUP_LABELS / shape.n_rows if job.has_own_rows else n_models,
     )
-    if job.may_diverge or plan.solver in ("newton", "bfgs"):
-        most = min(most, GROUP_HESSIAN_ENTRIES / n_parameters**2)
-    are_side_by_side = True
     if job.is_stacked:
-        most = min(most, GROUP_ELEMENTS / (shape.n_rows * per_row))
-    elif shape.is_sparse and plan.metric == "diagonal":  # they share nothing but the reading of X
-        most = min(most, 16, max(GROUP_ELEMENTS // n_parameters / 2, 4), n_models / 4)
-    elif shape.n_rows * per_row <= GROUP_ELEMENTS / 2 and n_models >= 2 * SMALL_GROUP:
-        most = min(most, SMALL_GROUP)
+        most = min(
+            most,
+            GROUP_ELEMENTS[plan.route] / n_elements,
+            max(n_models / FEWEST_GROUPS, SMALL_GROUP),
+        )
+    elif shape.is_sparse and plan.metric == "diagonal":  # SciPy is fastest with one vector
+        most = 1 if plan.route == "direct" else min(most, SMALL_GROUP)
+    elif n_elements <= SMALL_SHARED_ELEMENTS and n_models >= 2 * SMALL_GROUP:
+        most = min(most, max(SMALL_GROUP, BLOCK_PREDICTORS / shape.n_rows / shape.n_outputs))
     else:
-        are_side_by_side = plan.route == "compiled"
-    return Groups(math.ceil(n_models / math.ceil(n_models / max(int(most), 1))), are_side_by_side)
+        return Groups(_even(n_models, min(most, LARGEST_SHARING)), plan.route == "compiled")
+    return Groups(_even(n_models, most), True)
+
+
+def _even(n_models: int, most: float) -> int:
+    return math.ceil(n_models / math.ceil(n_models / max(int(most), 1)))
 
 
 def _working_elements(memory: int) -> int:

@@ -201,5 +201,9 @@ class _Sketched:
             SKETCH_ITERATIONS if self._problem.job.may_diverge else self._method.rule.max_iter
         )
         return limits._replace(
-            tol=tol, max_iter=max_iter, min_conditioning=self._trusted, certify=False, idle_at_stall=SKETCH_IDLE
+            tol=tol,
+            max_iter=max_iter,
+            min_conditioning=self._trusted,
+            certify=False,
+            idle_at_stall=SKETCH_IDLE,
         )

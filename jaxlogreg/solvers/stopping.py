@@ -177,7 +177,9 @@ class Judge:
         certified = (is_near & each.logical_not(lost_direction)) | each.logical_not(limits.certify)
         diverging = seen.is_flat & ((seen.reach >= DIVERGING_REACH) | lost_direction)
         strikes = where(diverging, tally.strikes + 1, 0)
-        status = where(can_stall & (tally.idle >= limits.idle_at_stall), Status.STALLED, Status.RUNNING)
+        status = where(
+            can_stall & (tally.idle >= limits.idle_at_stall), Status.STALLED, Status.RUNNING
+        )
         status = where(tally.n_iter >= limits.max_iter, Status.MAX_ITER, status)
         status = where(strikes >= limits.strikes, Status.SEPARATED, status)
         status = where(seen.gap_is_small & certified, Status.CONVERGED, status)
