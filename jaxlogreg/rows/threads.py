@@ -37,11 +37,16 @@ def _blas_libraries() -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
+def _set_threads(library: Any, count: int) -> None:
+    # From threadpoolctl 3.8, the public method obeys only the first thread that called it.
+    getattr(library, "_real_set_num_threads", library.set_num_threads)(count)
+
+
 class Arithmetic:
     """The context of all numerical work: float64, no warnings of NaN, and BLAS on one thread.
 
     BLAS's own threads would compete with ours, and would change the bits with their number. That
-    limit is the whole process's, so the first thread to enter sets it and the last lifts it.
+    limit is the whole process's, so the last thread to leave lifts it.
     """
 
     _lock: ClassVar[Any] = threading.Lock()
@@ -59,8 +64,8 @@ class Arithmetic:
             Arithmetic._n_inside += 1
             if self._n_inside == 1:
                 Arithmetic._before = [library.num_threads for library in _blas_libraries()]
-                for library in _blas_libraries():
-                    library.set_num_threads(1)
+            for library in _blas_libraries():
+                _set_threads(library, 1)
 
     def __exit__(self, *error: Any) -> None:
         _here.depth -= 1
@@ -70,7 +75,7 @@ class Arithmetic:
             Arithmetic._n_inside -= 1
             if not self._n_inside:
                 for library, count in zip(_blas_libraries(), self._before, strict=True):
-                    library.set_num_threads(count)
+                    _set_threads(library, count)
         for setting in self._settings:
             setting.__exit__(*error)
 
