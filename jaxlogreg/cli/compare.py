@@ -62,7 +62,7 @@ def run(
 
 
 def _timed(first: "Model", solver: str, cold: float | None) -> tuple["Model", dict[str, Any]]:
-    """What the first run takes longer than the best later one went into compiling."""
+    """What the first run takes longer than the best later one is its start-up."""
     from jaxlogreg.fitting.single import fit_dataset
 
     assert first.data is not None
@@ -85,7 +85,7 @@ def _timed(first: "Model", solver: str, cold: float | None) -> tuple["Model", di
 
 
 def table_rows(records: list[dict[str, Any]]) -> list[list[str]]:
-    rows = [["Solver", "Iterations", "Time (ms)", "Compiling (ms)", "Cost", "Status"]]
+    rows = [["Solver", "Iterations", "Time (ms)", "Start-up (ms)", "Cost", "Status"]]
     for record in records:
         cells = [""] * 4
         if record["cost"] is not None:
