@@ -9,6 +9,8 @@ from typing import Any
 
 import jax
 
+from jaxlogreg.rows.programs import hardware_process
+
 ASSUMED_MEMORY = 2**33
 """For an accelerator that does not report its own."""
 
@@ -27,6 +29,7 @@ _UNCHANGED = contextlib.nullcontext()
 
 @functools.cache
 def _hardware_for(device: Any) -> Hardware:
+    hardware_process()
     if device is None or isinstance(device, str):
         try:
             device = jax.local_devices(backend=device)[0]

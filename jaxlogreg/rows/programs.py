@@ -1,6 +1,7 @@
 """Compiled programs, of which a process keeps only the latest: each holds megabytes."""
 
 import functools
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,12 @@ import numpy as np
 from jaxlogreg.rows.block import Rows
 
 MOST_KEPT = 64
+
+
+@functools.cache
+def hardware_process() -> int:
+    """The process that first started JAX's devices for a fit. A fork has none of their threads."""
+    return os.getpid()
 
 
 @functools.lru_cache(MOST_KEPT)
@@ -24,6 +31,10 @@ def _program(function: Callable[..., Any], structure: Any, shapes: tuple[Any, ..
 
 def run_compiled(function: Callable[..., Any], *args: Any) -> Any:
     """`function(*args)` as one program. The results are NumPy arrays."""
+    if hardware_process() != os.getpid():
+        raise RuntimeError(
+            "XLA would hang in a forked process. Start workers with 'spawn', or pass compile=False."
+        )
     leaves, structure = jax.tree.flatten(args)
     shapes = tuple([getattr(leaf, "shape", ()) for leaf in leaves])
     return jax.tree.map(np.asarray, _program(function, structure, shapes)(*leaves))

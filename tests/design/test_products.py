@@ -24,7 +24,7 @@ def uneven(X):
 
 
 def with_full_columns(X, threshold):
-    return sparse.csr_array(np.where(np.arange(N_COLUMNS) == 7, X + 5, X * (X > threshold)))
+    return sparse.csr_array(np.where(np.arange(N_COLUMNS) == 7, X + 5, X * (threshold < X)))
 
 
 FORMATS = {
