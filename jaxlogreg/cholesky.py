@@ -16,21 +16,21 @@ def rounding_level(dtype: Any, size: int) -> float:
 
 
 def inverse_sqrt(diagonal: Array, free: Array) -> Array:
-    xp = namespace(diagonal)
-    return xp.where(free & (diagonal > 0), diagonal**-0.5, 0)
+    """NaN where squares have overflowed."""
+    return namespace(diagonal).where(free & (diagonal > 0), diagonal**0.5 / diagonal, 0)
 
 
-def inverse_root(matrix: Array, free: Array, dtype: Any) -> tuple[Array, Array]:
+def inverse_root(matrix: Array, free: Array, dtype: Any, noise: Array = 0) -> tuple[Array, Array]:
     """Lower-triangular R (M, P, P) such that RᵀR inverts `matrix`, known to the digits of `dtype`.
 
-    Fixed and empty columns get 0. Also returns the conditioning (M, 1): a lower bound on the
+    Columns that are fixed, or no more than `noise`, get 0. Also returns the conditioning (M, 1): a lower bound on the
     smallest eigenvalue of the matrix, scaled to a unit diagonal.
     """
     xp, size = namespace(matrix), matrix.shape[-1]
     diagonal = matrix.diagonal(0, 1, 2)
-    scale = inverse_sqrt(diagonal, free)
+    scale = inverse_sqrt(diagonal, free & (diagonal > noise))
     root = _inverse_factor(_correlation(matrix, scale), rounding_level(dtype, size))
-    # Squares that underflow or overflow lose a column, and must not pass unnoticed.
+    # A column that is lost must not pass unnoticed.
     has_empty_column = (free & (scale == 0) & (diagonal == diagonal)).any(-1, keepdims=True)
     conditioning = xp.where(has_empty_column, 0, 1 / (root * root).sum((1, 2))[:, None])
     return root * scale[:, None], conditioning

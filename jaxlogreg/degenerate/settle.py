@@ -7,6 +7,7 @@ import numpy as np
 from jaxlogreg.degenerate import aliasing
 from jaxlogreg.degenerate.divergence import with_divergence
 from jaxlogreg.degenerate.separation import Cells, Opening
+from jaxlogreg.design.matrix import rounding_noise
 from jaxlogreg.objective import terms
 from jaxlogreg.planning.plan import Options
 from jaxlogreg.planning.problem import Problem
@@ -15,12 +16,12 @@ from jaxlogreg.routes.attempt import attempt
 from jaxlogreg.routes.direct import objective_of
 from jaxlogreg.solvers import history
 from jaxlogreg.solvers.status import Status
+from jaxlogreg.solvers.stopping import STRIKES_FOR_SEPARATION
 
 SUSPECT_MARGIN = 9.0
 """Where a fit ends, a cell this sure may be separated. It affects speed, never the verdict."""
 MOST_PUSHES = 12
 """Each further fit moves the diverging cells on by a margin of 1 or more."""
-UNDERFLOW_MARGIN = 750.0
 
 
 def settle(problem: Problem, options: Options, result: Result, start: np.ndarray | None) -> Result:
@@ -54,8 +55,13 @@ def _without_aliased(
     lower, upper = problem.penalty.bounds(problem.n_columns)
     is_bare = problem.unrestrained & np.append(True, np.isinf(lower) & np.isinf(upper))
     (narrow, places), aliased = problem.without_penalised_columns(), np.zeros_like(is_bare)
-    gram = objective_of(narrow)[0].rows.sum(terms.gram)[0]
-    aliased[places] = aliasing.dependent_columns(gram, is_bare[places])
+    objective, _ = objective_of(narrow)
+    gram = objective.rows.sum(terms.gram)[0]
+    if (is_bare[places] & (gram.diagonal() < np.finfo(float).tiny) & (gram[0] != 0)).any():
+        result.status[:], result.theta[:] = Status.INVALID, np.nan  # squares have underflowed
+        return problem, result
+    varies = gram.diagonal() > gram[0, 0] * rounding_noise(objective.center)[0]
+    aliased[places] = aliasing.dependent_columns(gram * varies * varies[:, None], is_bare[places])
     if not aliased.any():
         return problem, result
     problem = replace(problem, free=problem.free & ~aliased)
@@ -76,11 +82,32 @@ def _settle_one(problem: Problem, options: Options, result: Result) -> Result:
         result = _with_verdict(whole.single(0), options, result)
     elif result.status[0] == Status.ILL_CONDITIONED:
         result = attempt(problem, options, None, check_rank=False)
+    if whole is not None and result.status[0] == Status.STALLED and not options.is_steered:
+        result = _by_growing_offset(whole, options) or result
+    if whole is None and result.status[0] == Status.SEPARATED:
+        # With no rows to search, only going further tells separation from a row that is far out.
+        patient = problem.with_penalty(strikes=STRIKES_FOR_SEPARATION)
+        further = attempt(
+            patient, options.unsteered(), result.theta.reshape(1, -1), check_rank=False
+        )
+        if further.status[0] != Status.SEPARATED:
+            return _continued(result, further)
     if result.status[0] != Status.SEPARATED:
         return result
     if problem.penalty.firth:
         return attempt(problem.with_penalty(firth=True), options, None, check_rank=False)
     return with_divergence(problem, result) if whole is None else result
+
+
+def _by_growing_offset(problem: Problem, options: Options) -> Result | None:
+    """A large offset leaves no curvature to steer by, but the optimum grows in step with it."""
+    if problem.offset is None or (largest := abs(problem.offset).max()) <= SUSPECT_MARGIN:
+        return None
+    start, problem = None, problem.with_penalty(strikes=0)
+    for share in 1.3 ** -np.arange(int(np.log(min(largest, 1e4)) / np.log(1.3)), -1.0, -1):
+        result = _refit(replace(problem, offset=share * problem.offset), options, start)
+        start = 1.3 * result.theta.reshape(1, -1)
+    return result if result.status[0] == Status.CONVERGED else None
 
 
 def _with_verdict(problem: Problem, options: Options, result: Result) -> Result:
@@ -115,10 +142,6 @@ def _with_verdict(problem: Problem, options: Options, result: Result) -> Result:
             if more.any() or rest.status[0] != Status.SEPARATED:
                 break
         if rest.status[0] == Status.CONVERGED:
-            # Far outliers on the right side add exactly nothing to the fit of the others.
-            is_whole = not len(opening.held) and problem.job.is_smooth and not options.is_steered
-            if is_whole and suspects.any() and (margins[suspects] > UNDERFLOW_MARGIN).all():
-                return _continued(result, rest)
             break
         suspects = suspects | more if more.any() else data.all
 
@@ -126,7 +149,7 @@ def _with_verdict(problem: Problem, options: Options, result: Result) -> Result:
         return _finished(problem, options, result) if is_suspected else result
     opening, direction = found
     if limit.status[0] != Status.CONVERGED:
-        limit = _fit_overlap(opening, options, theta, check_separation=False)
+        limit = _fit_overlap(opening, options, theta, strikes=0)
     limit.theta[0] = opening.far_along(limit.theta[0], direction)
     limit.divergence[0], limit.held[0] = opening.divergence(direction), opening.held_mask()
     if limit.status[0] == Status.CONVERGED:
@@ -134,21 +157,23 @@ def _with_verdict(problem: Problem, options: Options, result: Result) -> Result:
     return replace(limit, n_iter=result.n_iter, record=result.record)
 
 
-def _refit(problem: Problem, options: Options, start: np.ndarray | None, **checks: bool) -> Result:
+def _refit(
+    problem: Problem, options: Options, start: np.ndarray | None, check_rank: bool = False
+) -> Result:
     """A fit to full accuracy, whatever solver and limits the user chose."""
     own = options.unsteered()
     if problem.plan(own).stride > 1 and not problem.penalty.alpha.any():
         own = replace(own, solver="newton")  # a sample could miss the few rows that matter here
-    return attempt(problem, own, start, **{"check_rank": False} | checks)
+    return attempt(problem, own, start, check_rank)
 
 
-def _fit_overlap(opening: Opening, options: Options, theta: np.ndarray, **checks: bool) -> Result:
+def _fit_overlap(opening: Opening, options: Options, theta: np.ndarray, strikes: int = 1) -> Result:
     """The fit without the opening's cells, with its cost as a mean over all rows."""
     whole, (problem, start) = opening.data.problem, opening.overlap(theta)
     assert problem.weights is not None
     if not problem.weights[:, : whole.n_rows].any():
         return Result.perfect(start * whole.unrestrained)
-    result = _refit(problem, options, start.reshape(1, -1), **checks)
+    result = _refit(problem.with_penalty(strikes=strikes), options, start.reshape(1, -1))
     tied_loss = np.log(2) * problem.weights[:, whole.n_rows :].sum()
     total_weight = whole.n_rows if whole.weights is None else whole.weights.sum()
     return replace(result, cost=(result.cost * problem.weights.sum() - tied_loss) / total_weight)
@@ -161,7 +186,7 @@ def _finished(problem: Problem, options: Options, result: Result) -> Result:
     # A start at which the Hessian was already singular is a poor one.
     start = result.theta.reshape(1, -1) if result.n_iter[0] or options.is_steered else None
     return _continued(
-        result, attempt(problem, options, start, check_rank=False, check_separation=False)
+        result, attempt(problem.with_penalty(strikes=0), options, start, check_rank=False)
     )
 
 

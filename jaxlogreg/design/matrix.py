@@ -35,6 +35,14 @@ class Matrix(Protocol):
         """The diagonal of `gram`."""
 
 
+def rounding_noise(center: Array) -> Array:
+    """(M, 1 + d): the mean square of a centred column that is constant but for its last digits."""
+    xp = namespace(center)
+    limits = xp.finfo(center.dtype)
+    noise = xp.minimum((32 * limits.eps * center) ** 2, limits.max / 8)
+    return xp.concatenate([xp.zeros((len(center), 1), center.dtype), noise], -1)
+
+
 def product(vectors: Array, matrices: Array) -> Array:
     """(M, K, p) times (M, p, q). A matrix that all models share is read once for all of them."""
     if len(matrices) > 1:

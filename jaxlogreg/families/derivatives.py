@@ -84,6 +84,17 @@ def curvature_times(family: Kind, eta: Array, y: Array, change: Array) -> Array:
 
 
 @by_row
+def step_effects(family: Kind, eta: Array, y: Array, travelled: Array, move: Array) -> Any:
+    """The variance before `travelled` and now; the slope's change by the curvature then and now;
+    and its true change.
+    """
+    slope = functools.partial(jax.grad(family.loss), y=y)
+    (_, then), (start, now) = (jax.jvp(slope, (at,), (move,)) for at in (eta - travelled, eta))
+    variances = map(family.pearson_variance, (eta - travelled, eta))
+    return *variances, then, now, slope(eta + move) - start
+
+
+@by_row
 def loss_slope_and_skew(family: Kind, eta: Array, y: Array) -> tuple[Array, Array, Array]:
     """With the third derivative, for a family with one output."""
     skew = jax.grad(jax.grad(jax.grad(family.loss)))(eta, y)

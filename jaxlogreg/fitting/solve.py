@@ -18,6 +18,7 @@ from jaxlogreg.planning.costs import Shape
 from jaxlogreg.planning.partition import program_block_rows
 from jaxlogreg.planning.plan import choose_metric, choose_patience
 from jaxlogreg.rows.block import Block, Rows
+from jaxlogreg.rows.devices import median_row
 from jaxlogreg.rows.pieces import Piece
 from jaxlogreg.solvers import rules
 from jaxlogreg.solvers.history import History, as_history
@@ -47,7 +48,7 @@ class Solution(NamedTuple):
 
 
 class _Inputs(NamedTuple):
-    block: Block
+    block: Any
     alpha: Array
     l1_ratio: Array | None
     start: Array | None
@@ -142,9 +143,13 @@ def _solve(
         strength = inputs.alpha * jnp.tile(is_coef, family.n_outputs)[None]
         lasso = None if inputs.l1_ratio is None else strength * inputs.l1_ratio
         ridge = strength if lasso is None else strength - lasso
-        center = jax.lax.stop_gradient(_typical_row(inputs.block)) * fit_intercept
+        matrix: Any = inputs.block.X
+        center = (
+            jax.lax.stop_gradient(median_row(matrix.values[0], inputs.block.weights[0]))
+            * fit_intercept
+        )
         free = (is_coef | fit_intercept)[None]
-        block = inputs.block._replace(X=replace(inputs.block.X, center=center))  # type: ignore[type-var]
+        block = inputs.block._replace(X=replace(matrix, center=center))
         return *prepare(
             _blocked(block) if is_blocked else block, family, ridge, free, center
         ), lasso
@@ -189,14 +194,6 @@ def _solve(
         converged=status == Status.CONVERGED,
         history=as_history(outcome.record[0], theta_shape),
     )
-
-
-def _typical_row(block: Any) -> Array:
-    """The weighted mean, computed so that it is exact for a constant column."""
-    X, share = block.X.values[0], block.weights[0] / block.weights.sum()
-    # A sum, since indexing would gather sharded rows.
-    anchor = jnp.where((jnp.arange(len(X)) == jnp.argmax(share))[:, None], X, 0).sum(0)
-    return (anchor + (share[:, None] * (X - anchor)).sum(0))[None]
 
 
 def _blocked(block: Any) -> Rows:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 from jaxlogreg.backend import Array, Each, dot, each_of, namespace, pytree
 from jaxlogreg.families import Family
 from jaxlogreg.objective import terms
+from jaxlogreg.objective.reach import POWER, Reach, reach_powers
 from jaxlogreg.rows.block import Rows
 
 
@@ -78,10 +79,10 @@ class Objective:
         product = self.sum(terms.hessian_times, theta, self.by_output(vector))
         return (product.reshape(vector.shape) + self.ridge * vector) * self.free / self.total_weight
 
-    def reach(self, *changes: Array) -> list[Array]:
-        """For each change of theta, a close upper bound on how far a linear predictor moves."""
-        sums = self.rows.sum(terms.reach, *map(self.by_output, changes))
-        return [self.each.column(own ** (1 / terms.REACH_POWER)) for own in sums]
+    def reach(self, measured_at: Array, theta: Array, step: Array) -> Reach:
+        """That of Newton's `step` from `theta`, under a Hessian that was `measured_at` a point."""
+        sums = self.sum(reach_powers, theta, *map(self.by_output, (theta - measured_at, step)))
+        return Reach(*[self.each.column(own ** (1 / POWER)) for own in sums])
 
 
 def prepare(

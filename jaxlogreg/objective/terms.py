@@ -8,8 +8,6 @@ from jaxlogreg.backend import Array, namespace, pairs
 from jaxlogreg.families import Family, derivatives
 from jaxlogreg.rows.block import Block
 
-REACH_POWER = 16
-"""Sums are all that rows offer, so this power's norm stands in for a maximum over blocks."""
 CURVATURE_ELEMENTS = 2**17
 """The host computes this many second derivatives at a time, which stay in the cache."""
 
@@ -107,11 +105,3 @@ def hessian_diagonal(block: Block, family: Family, theta: Array) -> tuple[Array,
     eta = linear_predictor(block, theta)
     curvature = block.weighted(derivatives.curvature_diagonal(family, eta, block.y))
     return block.X.transpose_times(curvature), block.X.gram_diagonal(curvature)
-
-
-def reach(block: Block, *changes: Array) -> tuple[Array, ...]:
-    """For each change of theta, the largest move of a linear predictor ^ REACH_POWER."""
-    moves = [abs(block.X.times(change)) for change in changes]
-    if block.weights is not None:
-        moves = [move * (block.weights != 0)[:, None] for move in moves]
-    return tuple([move.max((1, 2))[:, None] ** REACH_POWER for move in moves])

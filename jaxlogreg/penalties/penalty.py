@@ -19,7 +19,7 @@ class Penalty:
     lower, upper   (1, d): bounds on the coefficients; both are given, or neither
     firth      True for Firth's penalty, or "separated" for it only where a model is separated
     modelled   (1, 1 + d): the parameters in Firth's information, if not those that are free
-    has_optimum    whether separation has been ruled out
+    strikes    how many rounds must look separated to end a fit; 0 where that is ruled out
     """
 
     alpha: np.ndarray
@@ -30,7 +30,7 @@ class Penalty:
     upper: np.ndarray | None = None
     firth: bool | str = False
     modelled: np.ndarray | None = None
-    has_optimum: bool = False
+    strikes: int = 1
 
     @property
     def is_smooth(self) -> bool:
@@ -40,10 +40,7 @@ class Penalty:
     @property
     def may_diverge(self) -> np.ndarray:
         """(M, 1): whether nothing but the data keeps some coefficient finite."""
-        has_bare_column = self.factor is not None and not self.factor.all()
-        if self.has_optimum or has_bare_column:
-            return np.full(self.alpha.shape, not self.has_optimum)
-        return self.alpha == 0
+        return (self.alpha == 0) | (self.factor is not None and not self.factor.all())
 
     def prior(self, free: np.ndarray) -> Firth | None:
         if self.firth is not True:

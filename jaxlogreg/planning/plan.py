@@ -44,10 +44,8 @@ PATH_RUN = 16
 CHEAP_HESSIAN_WORK = 2**20
 """A Hessian this small takes no longer than the rest of a step, so each step has its own."""
 
-FIRTH_FROM_PLAIN_ROWS = 4096
-"""From here Firth's estimate is close to the ordinary one, whose passes are far cheaper."""
-SOON_SUSPECT_ROWS = 500_000
-"""Up to here, the first sign of separation finds its rows far enough out for the exact search."""
+FIRTH_IS_CLOSE_FROM = 4096
+"""Rows. With these, Firth's penalty adds little to the curvature of the loss."""
 
 
 @dataclass(frozen=True)

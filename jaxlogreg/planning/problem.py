@@ -15,6 +15,9 @@ from jaxlogreg.planning.costs import Shape
 from jaxlogreg.planning.plan import Job, Options, Plan, plan_for
 from jaxlogreg.rows.block import Rows
 
+TINY, DENSE_SHARE = 2**17, 3
+"""A sparse matrix is faster as an array if that is tiny, or takes at most twice the memory."""
+
 
 class Source(ABC):
     """Stands in for rows that the host cannot index, and holds their labels and weights too."""
@@ -221,7 +224,6 @@ class Problem:
 
 
 def dense_if_cheap(X: Any) -> Any:
-    """A sparse matrix as an array, if it is tiny or takes at most twice the memory that way."""
-    if isinstance(X, np.ndarray) or X.shape[0] * X.shape[1] > max(2**17, 3 * X.nnz):
+    if isinstance(X, np.ndarray) or X.shape[0] * X.shape[1] > max(TINY, DENSE_SHARE * X.nnz):
         return X
     return X.toarray()

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from jaxlogreg.objective import terms
-from jaxlogreg.planning.plan import FIRTH_FROM_PLAIN_ROWS, Options
+from jaxlogreg.planning.plan import FIRTH_IS_CLOSE_FROM, Options
 from jaxlogreg.planning.problem import Problem
 from jaxlogreg.planning.result import Result
 from jaxlogreg.routes.direct import column_deviations, objective_of
@@ -18,18 +18,18 @@ START_RIDGE = 0.1
 """In standardised units: enough to keep a sample's fit finite, and too little to move it."""
 
 
-def attempt(problem: Problem, options: Options, start: np.ndarray | None, **checks: bool) -> Result:
-    """Call it under `Arithmetic`. The `checks` are those of `optimise`."""
+def attempt(
+    problem: Problem, options: Options, start: np.ndarray | None, check_rank: bool = True
+) -> Result:
+    """Call it under `Arithmetic`. `check_rank` is as in `optimise`."""
     if problem.job.has_prior:
-        return _attempt_firth(problem, options, start, checks.get("check_rank", True))
+        return _attempt_firth(problem, options, start, check_rank)
     plan = problem.plan(options)
     if plan.route == "stream" and start is None and options.learning_rate is None:
         start = _fit_sample(problem)
     if problem.job.is_smooth:
-        outcome = optimise(problem, options, plan, start, **checks)
+        outcome = optimise(problem, options, plan, start, check_rank=check_rank)
     else:
-        if not checks.get("check_separation", True):
-            problem = problem.with_penalty(has_optimum=True)
         outcome = optimise_nonsmooth(problem, options, plan, start)
     return Result.of(outcome, problem.n_outputs, plan)
 
@@ -46,19 +46,28 @@ def _attempt_firth(
     problem: Problem, options: Options, start: np.ndarray | None, check_rank: bool
 ) -> Result:
     plain, is_close = problem.with_penalty(firth=False), False
-    if start is None and problem.n_rows > FIRTH_FROM_PLAIN_ROWS:
-        rough = attempt(plain, replace(options.unsteered(), tol=1e-6), None)
+    if start is None and not problem.has_source and not options.is_steered:
+        rough = attempt(_with_even_leverage(plain), replace(options.unsteered(), tol=1e-6), None)
         is_found = rough.status == Status.CONVERGED
-        start, is_close = np.where(is_found[:, None], rough.theta[:, 0], np.nan), is_found.all()
+        start = np.where(is_found[:, None], rough.theta[:, 0], np.nan)
+        is_close = bool(is_found.all()) and problem.n_rows > FIRTH_IS_CLOSE_FROM
     if options.solver == "auto" and not is_close:
         # The metric leaves out the penalty's curvature, which L-BFGS learns where it matters.
         options = replace(options, solver="lbfgs")
     plan = problem.plan(options)
-    outcome = optimise(problem, options, plan, start, check_rank=check_rank, check_separation=False)
+    outcome = optimise(problem.with_penalty(strikes=0), options, plan, start, check_rank=check_rank)
     result, objective = Result.of(outcome, 1, plan), objective_of(plain)[0]
     loss = objective.sum(terms.loss_sum, outcome.theta)
     result.cost[:], result.is_firth[:] = (loss / objective.total_weight)[:, 0], True
     return result
+
+
+def _with_even_leverage(problem: Problem) -> Problem:
+    """Firth's penalty adds half of each row's leverage to both classes. This adds the mean one."""
+    weights = np.ones((1, problem.n_rows)) if problem.weights is None else problem.weights
+    extra = (weights > 0) * (1 + problem.n_columns) / (weights > 0).sum(-1, keepdims=True)
+    shares = problem.y + np.nan_to_num(extra / (weights + extra)) * (0.5 - problem.y)
+    return replace(problem, y=shares, weights=weights + extra)
 
 
 def _fit_sample(problem: Problem) -> np.ndarray | None:

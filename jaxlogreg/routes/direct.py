@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxlogreg.design.dense import Centred, Dense
-from jaxlogreg.design.matrix import Matrix
+from jaxlogreg.design.matrix import Matrix, rounding_noise
 from jaxlogreg.design.overlay import Overlay
 from jaxlogreg.design.sparse import Sparse, csr_rows
 from jaxlogreg.objective import terms
@@ -112,4 +112,4 @@ def column_deviations(problem: Problem) -> np.ndarray:
         sums, squares = objective.rows.sum(terms.moments)
         total, squares = sums[:, :1], squares[:, 1:]
         variance = squares / total - (sums[:, 1:] / total - objective.center) ** 2
-        return np.where((squares > 0) & (variance > 0), np.sqrt(variance), 1.0)
+        return np.where(variance > rounding_noise(objective.center)[:, 1:], np.sqrt(variance), 1.0)

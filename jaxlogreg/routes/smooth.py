@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxlogreg.cholesky import rounding_level
 from jaxlogreg.objective.objective import NullModel, Objective
-from jaxlogreg.planning.plan import SOON_SUSPECT_ROWS, Options, Plan, choose_patience
+from jaxlogreg.planning.plan import Options, Plan, choose_patience
 from jaxlogreg.planning.problem import Problem
 from jaxlogreg.routes import compiled, direct, sketch
 from jaxlogreg.routes.row_space import RowSpace
@@ -71,12 +71,10 @@ def optimise(
     start: np.ndarray | None = None,
     *,
     check_rank: bool = True,
-    check_separation: bool = True,
 ) -> Outcome:
     """Fit all of the problem's models together, from `start` (M, P) or (1, P).
 
     With `check_rank`, an unpenalised model whose columns may be dependent ends as ILL_CONDITIONED.
-    Without `check_separation`, none ends as SEPARATED.
     """
     if plan.reduction == "rows" and start is None and (space := RowSpace.of(problem)):
         narrow = optimise(space.narrow, options, space.narrow.plan(options))
@@ -88,7 +86,6 @@ def optimise(
         problem.shape,
         problem.penalty.may_diverge,
     )
-    is_searched = not problem.has_source and shape.n_rows <= SOON_SUSPECT_ROWS
     limits = Limits(
         tol=tolerance(problem, options),
         max_iter=method.rule.max_iter if options.max_iter is None else options.max_iter,
@@ -96,10 +93,10 @@ def optimise(
         patience=choose_patience(plan.solver, shape, plan.metric)
         if method.rule.searches
         else math.inf,
-        may_diverge=may_diverge & check_separation,
+        may_diverge=may_diverge & (problem.penalty.strikes > 0),
         min_conditioning=SUSPECT_CONDITIONING * check_rank * may_diverge,
         overweight=plan.stride,
-        strikes=1 if is_searched else stopping.STRIKES_FOR_SEPARATION,
+        strikes=max(problem.penalty.strikes, 1),
     )
     if plan.route == "compiled":
         start = np.full((problem.n_models, shape.n_parameters), np.nan if start is None else start)

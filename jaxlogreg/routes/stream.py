@@ -10,12 +10,12 @@ import numpy as np
 from jaxlogreg.backend import Array
 from jaxlogreg.families import Family
 from jaxlogreg.objective import terms
+from jaxlogreg.objective.reach import Reach, reach_powers
 from jaxlogreg.planning import partition
 from jaxlogreg.planning.problem import Problem, Source
 from jaxlogreg.routes.direct import block_of
 from jaxlogreg.rows.block import Block, Rows
 from jaxlogreg.rows.stream import StreamedRows
-from jaxlogreg.solvers.stopping import MAX_DRIFT, SETTLED_REACH
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class _FewPasses:
     def sum(self, term: Callable[..., Any], *args: Any) -> Any:
         if term is terms.totals:
             return self._stream.totals
-        if term is terms.reach and (bounds := self._small_reach(*args)) is not None:
+        if term is reach_powers and (bounds := self._small_reach(*args[2:])):
             return bounds
         fused = (terms.loss_and_gradient, terms.hessian_blocks)
         if not self._stream.fuses_hessian or term not in fused:
@@ -108,8 +108,8 @@ class _FewPasses:
                 low, high = np.minimum(low, least, dtype=float), np.maximum(high, most, dtype=float)
         self._ranges = self._ranges or (np.asarray(low), np.asarray(high))
 
-    def _small_reach(self, *changes: np.ndarray) -> list[Array] | None:
-        """Bounds from the columns' ranges, if even they satisfy the stopping rule."""
+    def _small_reach(self, *changes: np.ndarray) -> Reach | None:
+        """Bounds from the columns' ranges, if even they are harmless."""
         if self._ranges is None:
             return None
         low, high = self._ranges
@@ -118,7 +118,4 @@ class _FewPasses:
             middle = change[..., 0] + change[..., 1:] @ (low + high) / 2
             return (abs(middle) + abs(change[..., 1:]) @ (high - low) / 2).max(1, keepdims=True)
 
-        *drifts, step = bounds = [bound(change) for change in changes]
-        if all((drift <= MAX_DRIFT).all() for drift in drifts) and (step <= SETTLED_REACH).all():
-            return [own**terms.REACH_POWER for own in bounds]
-        return None
+        return Reach.bounded_by(*map(bound, changes))

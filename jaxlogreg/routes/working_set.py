@@ -58,7 +58,9 @@ def _limits(problem: Problem, options: Options, max_iter: int) -> Limits:
         tol=tolerance(problem, options),
         max_iter=max_iter if options.max_iter is None else options.max_iter,
         patience=planner.choose_patience("proximal", problem.shape, "exact"),
-        may_diverge=problem.penalty.may_diverge,
+        may_diverge=problem.penalty.may_diverge & (problem.penalty.strikes > 0),
+        known_conditioning=1.0,  # whatever makes it poor deserves a closer look
+        strikes=max(problem.penalty.strikes, 1),
     )
 
 
@@ -193,7 +195,7 @@ class _Path:
         limits = _limits(self.problem, self.options, spectral.MAX_ITER)
         # Gradient steps cannot tell separation, but only the unpenalised columns can cause it.
         is_suspect = False
-        if self.problem.job.may_diverge and self.problem.penalty.alpha.all():
+        if np.any(limits.may_diverge) and self.problem.penalty.alpha.all():
             bare = self.problem.without_penalised_columns()[0].with_alpha(0)
             bare = bare.with_penalty(lower=None, upper=None)
             options = self.options.unsteered()

@@ -58,17 +58,25 @@ class DeviceRows:
         )
 
 
+def median_row(X: Array, weights: Array | None) -> Array:
+    """The median (1, d) of three rows that have weight, which one far value cannot move."""
+    used = jnp.ones(len(X), bool) if weights is None else weights > 0
+    index = jnp.arange(len(X))
+    first, last = jnp.where(used, index, len(X)).min(), jnp.where(used, index, 0).max()
+    middle = jnp.where(used & (2 * index >= first + last), index, last).min()
+    # Sums, since indexing would gather sharded rows.
+    three = [jnp.where((index == own)[:, None], X, 0).sum(0) for own in (first, middle, last)]
+    return jnp.median(jnp.stack(three), 0)[None]
+
+
 def typical_row(rows: DeviceRows) -> Array:
-    """The median (1, d) of three rows that have weight, all from one device."""
+    """The `median_row` of one device's rows."""
 
     def own_median(own: DeviceRows) -> Array:
-        used = jnp.ones(len(own.X), bool) if own.weights is None else own.weights > 0
-        first, last = used.argmax(), len(used) - 1 - used[::-1].argmax()
-        middle = jnp.where(used[(first + last) // 2], (first + last) // 2, first)
-        median = jnp.median(own.X[jnp.stack([first, middle, last])].astype(np.float64), 0)
+        median = median_row(own.X, own.weights).astype(np.float64)
         if not own.axes:
-            return median[None]
-        rank = used.any() * (1 + lax.axis_index(own.axes))
-        return lax.psum(jnp.where(rank == lax.pmax(rank, own.axes), median, 0), own.axes)[None]
+            return median
+        rank = (own.weights is None or own.weights.any()) * (1 + lax.axis_index(own.axes))
+        return lax.psum(jnp.where(rank == lax.pmax(rank, own.axes), median, 0), own.axes)
 
     return rows.spread(own_median)

@@ -39,6 +39,7 @@ def line_search(
             # Once changes in the cost drown in rounding, the slope still tells a good step.
             by_slope = (trial.cost <= ceiling) & (new_slope <= -0.8 * slope)
             good = lowers = (trial.cost < origin.cost + 1e-4 * length * slope) | by_slope
+            good &= each.isfinite(new_slope)
             if rule.slope_tolerance is not None:
                 is_level = abs(new_slope) <= -rule.slope_tolerance * slope
                 good = lowers & (is_level | (search.n_trials > 0))

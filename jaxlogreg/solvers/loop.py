@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from jaxlogreg.backend import Array, Each, namespace, pytree, static
 from jaxlogreg.objective.objective import NullModel, Objective, Point
+from jaxlogreg.objective.reach import Reach
 from jaxlogreg.solvers import history, stopping
 from jaxlogreg.solvers.line_search import line_search
 from jaxlogreg.solvers.metric import Metric, diagonal_metric, exact_metric
@@ -170,13 +171,12 @@ class _Loop:
 
         point, gap, newton_step = state.point, state.gap, -metric.unwhiten(state.gradient)
         gap_is_small, is_flat = gap <= state.target, judge.nearly_flat(point.cost, gap)
-        drift, reach = each.when(
+        reach = each.when(
             each.any(going & (gap_is_small | is_flat)) & limits.certify,
             lambda: self._look_ahead(metric, state, newton_step),
-            (judge.filled(math.inf), judge.filled(0)),
+            judge.unseen(),
         )
-        is_finite = each.isfinite(point.cost + gap)
-        seen = Evidence(gap_is_small, is_flat, is_finite, drift, reach, conditioning)
+        seen = Evidence(gap_is_small, is_flat, point.cost, gap, reach, conditioning)
         status, tally = judge.verdict(state.tally, seen, can_stall=self.rule.searches)
         return _Run(
             point,
@@ -189,21 +189,22 @@ class _Loop:
             each.where(gap_is_small & (self.method.metric != "exact"), 100, 1) * run.optimism,
         )
 
-    def _look_ahead(self, metric: Metric, state: _Round, newton_step: Array) -> tuple[Array, Array]:
-        """The drift and the reach, over all rows."""
+    def _look_ahead(self, metric: Metric, state: _Round, newton_step: Array) -> Reach:
         each, objective, point = self.each, self.objective, state.point
         if self.method.metric == "exact":
-            drift, reach = objective.reach(point.theta - metric.theta, newton_step)
-            # Under a penalty, a gap far below its target leaves room for older curvature.
+            reach = objective.reach(metric.theta, point.theta, newton_step)
+            # A gap far below its target leaves room for older curvature.
             spare = each.minimum(
                 each.log(each.maximum(each.divide(state.target, state.gap), 1)), 10
             )
-            return drift - each.where(self.judge.limits.may_diverge, 0, spare), reach
+            return reach._replace(drift=reach.drift - spare)
         diagonal = diagonal_metric(objective, point.theta)
         whitened = diagonal.whiten(point.gradient)
         allowed = stopping.DIAGONAL_SLACK * self.judge.target_gap(state.tally, point.cost)
         drift = each.where(each.dot(whitened, whitened) / 2 <= allowed, 0 * state.gap, math.inf)
-        return drift, objective.reach(diagonal.unwhiten(whitened))[0]
+        return objective.reach(point.theta, point.theta, -diagonal.unwhiten(whitened))._replace(
+            drift=drift
+        )
 
     def _iterate(self, metric: Metric, old: _Round) -> _Round:
         """Take the step that is waiting, and choose the next. A round begins with none waiting."""

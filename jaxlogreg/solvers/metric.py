@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxlogreg.backend import Array, dot, namespace, pytree, static
 from jaxlogreg.cholesky import inverse_root, inverse_sqrt
-from jaxlogreg.design.matrix import product
+from jaxlogreg.design.matrix import product, rounding_noise
 from jaxlogreg.families import Family
 from jaxlogreg.objective import terms
 from jaxlogreg.objective.objective import Objective
@@ -74,10 +74,21 @@ def for_raw(change: Array, center: Array) -> Array:
     return namespace(change).concatenate([change[..., :1] - dot(rest, center), rest], -1)
 
 
+def joined_hessian(blocks: Array, family: Family) -> Array:
+    """(M, K, 1 + d, K, 1 + d), from `terms.hessian_blocks`."""
+    hessian = terms.join_blocks(blocks, family.n_outputs)
+    if not family.has_shift:
+        return hessian
+    # An output's own curvature rounds away where it is nearly certain. The others' add up to it.
+    is_own = np.eye(family.n_outputs, dtype=bool)[:, None, :, None]
+    others = hessian * ~is_own
+    return others - is_own * others.sum(3, keepdims=True)
+
+
 def whole_hessian(blocks: Array, family: Family, ridge: Array) -> Array:
     """(M, P, P), from `terms.hessian_blocks`."""
     xp, n_outputs, width = namespace(blocks), family.n_outputs, blocks.shape[-1]
-    hessian = terms.join_blocks(blocks, n_outputs)
+    hessian = joined_hessian(blocks, family)
     if family.has_shift:
         # Any curvature will do for the shift that the loss ignores; this keeps the scale.
         typical = xp.einsum("mkpkp->mp", hessian) / n_outputs**2
@@ -98,7 +109,9 @@ def exact_metric(objective: Objective, theta: Array, dtype: Any) -> ExactMetric:
     """`dtype` is the precision of the objective's Gram matrices."""
     family, blocks = objective.family, objective.sum(terms.hessian_blocks, theta)
     hessian = whole_hessian(blocks, family, objective.ridge) / objective.total_weight[:, :, None]
-    root, conditioning = inverse_root(hessian, objective.free, dtype)
+    of_intercepts = objective.by_output(hessian.diagonal(0, 1, 2))[..., :1]
+    noise = (of_intercepts * rounding_noise(objective.center)[:, None]).reshape(theta.shape)
+    root, conditioning = inverse_root(hessian, objective.free, dtype, noise)
     by_output = root.reshape(*root.shape[:2], family.n_outputs, -1)
     by_output = family.without_shift(for_raw(by_output, objective.center[:, None, None]), 2)
     return ExactMetric(theta, conditioning, by_output.reshape(root.shape))

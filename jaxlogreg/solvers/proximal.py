@@ -15,24 +15,29 @@ from jaxlogreg.backend import Array, Each, dot, namespace
 from jaxlogreg.cholesky import inverse_root
 from jaxlogreg.objective import terms
 from jaxlogreg.objective.objective import NullModel, Objective, Point
+from jaxlogreg.objective.reach import Reach
 from jaxlogreg.penalties.nonsmooth import Nonsmooth
 from jaxlogreg.solvers import history
 from jaxlogreg.solvers.loop import Method, Outcome
-from jaxlogreg.solvers.metric import whole_hessian, with_diagonal
+from jaxlogreg.solvers.metric import joined_hessian, whole_hessian, with_diagonal
 from jaxlogreg.solvers.quadratic import solve_quadratic
 from jaxlogreg.solvers.status import Status
 from jaxlogreg.solvers.stopping import Evidence, Judge, Limits, Tally
 
 MAX_ITER = 200
 MAX_HALVINGS = 40
+LEAST_DAMPING = 1e-7
+TRACE = 1e-60
+"""This much damping keeps a parameter movable where its curvature has underflowed."""
 
 
 class Curvature(NamedTuple):
-    """The loss's Hessian (M, P, P) for columns centred at `center` (M, K, 1 + d), and its age.
+    """The loss's Hessian at `theta`, for columns centred at `center` (M, K, 1 + d); and its age.
 
     `conditioning` is as in `Metric`, but is measured only where the Hessian is rough.
     """
 
+    theta: Array
     hessian: Array
     center: Array
     conditioning: Array
@@ -47,10 +52,14 @@ class Warm(NamedTuple):
 
 
 class _Run(NamedTuple):
+    """Where steps overshoot, `damping` times the largest diagonal so far joins the Hessian."""
+
     warm: Warm
     proposal: Array
     gap: Array
     is_stale: Array
+    damping: Array
+    stiffness: Array
     tally: Tally
     status: Array
     record: Array
@@ -60,7 +69,7 @@ def cold_start(objective: Objective, theta: Array) -> Warm:
     xp, each = namespace(theta), objective.each
     zero, one = xp.zeros_like(theta), xp.ones_like(theta[:, :1])
     hessian = xp.zeros((*theta.shape, theta.shape[1]), theta.dtype)
-    curvature = Curvature(hessian, objective.by_output(zero), one, each.integers(-1))
+    curvature = Curvature(theta, hessian, objective.by_output(zero), one, each.integers(-1))
     return Warm(Point(theta, each.column(math.inf * one), zero), curvature)
 
 
@@ -68,7 +77,7 @@ def curvature_at(objective: Objective, dtype: Any, theta: Array) -> Curvature:
     """Centring at each output's weighted mean uncouples its intercept from its coefficients."""
     xp, family, free = namespace(theta), objective.family, objective.free
     blocks = objective.sum(terms.hessian_blocks, theta).astype(theta.dtype, copy=False)
-    hessian = terms.join_blocks(blocks, family.n_outputs)
+    hessian = joined_hessian(blocks, family)
     first_rows = xp.einsum("mkkp->mkp", hessian[:, :, 0])
     is_moved = objective.has_intercept[:, None] & (first_rows[..., :1] > 0)
     is_moved = is_moved & (xp.arange(blocks.shape[-1]) > 0)
@@ -87,7 +96,7 @@ def curvature_at(objective: Objective, dtype: Any, theta: Array) -> Curvature:
         whole = whole_hessian(blocks, family, objective.ridge)
         conditioning = xp.nan_to_num(inverse_root(whole, free, dtype)[1])
     flat = hessian.reshape(len(theta), *share.shape[1:])
-    return Curvature(flat * share, center, conditioning, objective.each.integers(0))
+    return Curvature(theta, flat * share, center, conditioning, objective.each.integers(0))
 
 
 def centered_gradient(objective: Objective, gradient: Array, center: Array) -> Array:
@@ -121,14 +130,26 @@ def minimise_proximal(
     def with_l1(point: Point) -> Point:
         return point._replace(cost=point.cost + each.dot(penalty.lasso, abs(point.theta)))
 
+    def look_ahead(curvature: Curvature, theta: Array, proposal: Array) -> tuple[Reach, Array]:
+        """The steps' progress stands in for the drift. Only bare parameters can be lost."""
+        xp, reach = namespace(theta), objective.reach(curvature.theta, theta, proposal - theta)
+        n_reference = objective.family.has_shift * curvature.center.shape[-1]
+        is_bare = (ridge + penalty.lasso == 0) & (xp.arange(theta.shape[1]) >= n_reference)
+        conditioning = each.when(
+            each.any(limits.may_diverge),
+            lambda: inverse_root(curvature.hessian, objective.free & is_bare, theta.dtype)[1],
+            curvature.conditioning,
+        )
+        return reach._replace(drift=zero), each.column(conditioning)
+
     def iterate(run: _Run) -> _Run:
         running, (old, curvature) = run.status == Status.RUNNING, run.warm
         stepped = running & each.isfinite(run.gap)
         pending = stepped | (running & (old.cost == math.inf))
-        point, is_cut = _backtrack(each, objective, penalty, old, run.proposal, run.gap, pending)
+        point, length = _backtrack(each, objective, penalty, old, run.proposal, run.gap, pending)
         whole = with_l1(point)
         curvature = each.when(
-            run.is_stale | (curvature.age < 0) | each.any(stepped & is_cut),
+            run.is_stale | (curvature.age < 0) | each.any(stepped & (length < 1)),
             lambda: measure(point.theta),
             curvature._replace(age=curvature.age + each.any(stepped)),
         )
@@ -136,9 +157,12 @@ def minimise_proximal(
             judge.target_gap(run.tally, whole.cost),
             each.column(curvature.conditioning),
         )
+        stiffness = namespace(ridge).maximum(run.stiffness, curvature.hessian.diagonal(0, 1, 2))
+        eased = each.where(run.damping > LEAST_DAMPING, run.damping / 10, 0)
+        damping = each.where(length < 0.1, each.maximum(30 * run.damping, LEAST_DAMPING), eased)
         moved, gap = solve_quadratic(
             each,
-            with_diagonal(curvature.hessian, ridge),
+            with_diagonal(curvature.hessian, ridge + (damping + TRACE) * stiffness),
             centered_gradient(objective, point.gradient, curvature.center),
             point.theta,
             penalty,
@@ -150,24 +174,28 @@ def minimise_proximal(
         # Old curvature vouches for a small gap only while its steps do as it predicts.
         is_on_course = (curvature.age == 0) | (stepped & (gap <= run.gap / 4)) | (gap == 0)
         target *= each.where(stepped, judge.credit_for_last_step(gap, run.gap), 1)
-        gap_is_small, is_flat = (gap <= target) & is_on_course, judge.nearly_flat(whole.cost, gap)
-        reach = each.when(
-            each.any(running & limits.may_diverge & (gap_is_small | is_flat)),
-            lambda: objective.reach(proposal - point.theta)[0],
-            zero,
+        gap_is_small = (gap <= target) & is_on_course & (damping == 0)
+        is_flat = judge.nearly_flat(whole.cost, gap) & (damping == 0)
+        reach, seen_conditioning = each.when(
+            each.any(running & (gap_is_small | is_flat)),
+            lambda: look_ahead(curvature, point.theta, proposal),
+            (judge.unseen(), conditioning),
         )
-        is_finite = each.isfinite(whole.cost + gap)
-        seen = Evidence(gap_is_small, is_flat, is_finite, zero, reach, conditioning)
+        seen = Evidence(gap_is_small, is_flat, whole.cost, gap, reach, seen_conditioning)
         status, tally = judge.verdict(tally, seen, can_stall=True)
         # A new Hessian pays once the steps that it would save cost more than it does.
         rate = each.log(each.maximum(each.divide(run.gap, gap), 1))
         steps_left = each.divide(each.log(each.divide(gap, target)), rate)
         is_slow = (steps_left * curvature.age > limits.patience) | each.logical_not(is_on_course)
+        is_strained = gap_is_small & (status == Status.RUNNING)
         return _Run(
             Warm(point, curvature),
             each.where(running, proposal, run.proposal),
             each.where(running, gap, run.gap),
-            each.any(running & ((stepped & is_slow) | limits.may_diverge)) | (limits.patience < 1),
+            each.any(running & ((stepped & is_slow) | is_strained | limits.may_diverge))
+            | (limits.patience < 1),
+            each.where(gap <= target, 0, damping),
+            stiffness,
             tally,
             each.where(running, status, run.status),
             history.record_point(each, run.record, tally.n_iter, whole),
@@ -179,6 +207,8 @@ def minimise_proximal(
         theta,
         judge.filled(math.inf),
         False,
+        zero,
+        0 * ridge,
         judge.new_tally(),
         judge.first_status(),
         method.empty_record(theta),
@@ -199,7 +229,7 @@ def _backtrack(
     gain: Array,
     pending: Array,
 ) -> tuple[Point, Array]:
-    """Halve the step until the cost falls. Also says whether the step was cut."""
+    """Halve the step until the cost falls. Also returns its length."""
     rounding = 64 * float(np.finfo(proposal.dtype).eps) * origin.cost
 
     def try_length(state: tuple[Point, Array, Array, Array]) -> tuple[Point, Array, Array, Array]:
@@ -221,4 +251,4 @@ def _backtrack(
         try_length,
         (origin, whole, pending, 0),
     )
-    return point, length < 1
+    return point, length

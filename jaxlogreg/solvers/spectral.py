@@ -13,7 +13,7 @@ from jaxlogreg.solvers.loop import Method, Outcome
 from jaxlogreg.solvers.metric import diagonal_metric
 from jaxlogreg.solvers.proximal import centered_gradient, uncentered
 from jaxlogreg.solvers.status import Status
-from jaxlogreg.solvers.stopping import Judge, Limits
+from jaxlogreg.solvers.stopping import MAX_STRAIN, Judge, Limits
 
 MAX_ITER = 20_000
 MEMORY = 10
@@ -56,7 +56,10 @@ def minimise_spectral(
         if not np.isfinite(gap + point.cost):
             status = Status.STALLED if n_iter else Status.INVALID
         elif 10 * gap <= limits.tol * point.cost:
-            status = Status.CONVERGED
+            step = uncentered(objective, point.theta, far, center) - point.theta
+            if objective.reach(metric.theta, point.theta, step).strain <= MAX_STRAIN:
+                status = Status.CONVERGED
+            next_metric, longest = n_iter + 1, 1.0
         if status != Status.MAX_ITER or n_iter >= limits.max_iter:
             return Outcome.of(each, point, n_iter, status, record)
 

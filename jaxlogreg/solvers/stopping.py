@@ -6,8 +6,8 @@ weights. A fit has converged when
 
 - the gap is at most `tol` times the cost;
 - the Hessian behind the gap was measured close by; and
-- Newton's step would barely move any row's linear predictor. That proves that a finite optimum
-  exists: on separated data the step moves some row by 1 or more, however small the gap.
+- Newton's step strains no row, as `objective.reach` defines it. That proves that an optimum exists,
+  and that no far row hides the way to it.
 
 Under an approximate metric the gap is an estimate, so the last two points are asked of the
 Hessian's diagonal, measured anew: it shows a flat direction that the metric has hidden.
@@ -19,13 +19,15 @@ import numpy as np
 
 from jaxlogreg.backend import Array, Each
 from jaxlogreg.objective.objective import NullModel
+from jaxlogreg.objective.reach import Reach
 from jaxlogreg.solvers.status import Status
 
 MAX_DRIFT = 2.5
-"""A row's curvature changes by at most e to the power of its linear predictor's move."""
-SETTLED_REACH = 0.02
-DIVERGING_REACH = 0.1
-STRIKES_FOR_SEPARATION = 3
+MAX_STRAIN = 0.25
+DIVERGING_MOVE = 0.1
+STRIKES_FOR_SEPARATION = 30
+"""Each round moves a diverging row on by 1 or more. One that is merely far out, by up to 1e12 times
+its column's spread, lets go of the fit within this many."""
 DIAGONAL_SLACK = 30
 """Correlated columns make the gap under a diagonal metric larger than the true one."""
 IDLE_AT_ROUNDING = 15
@@ -72,13 +74,11 @@ class Tally(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    """`drift` is how far rows have moved under the metric, and `reach` how far they would next."""
-
     gap_is_small: Array
     is_flat: Array
-    is_finite: Array
-    drift: Array
-    reach: Array
+    cost: Array
+    gap: Array
+    reach: Reach
     conditioning: Array
 
 
@@ -120,6 +120,9 @@ class Judge:
 
     def filled(self, value: float) -> Array:
         return self.each.filled(self._null_cost, value)
+
+    def unseen(self) -> Reach:
+        return Reach(self.filled(np.inf), self.filled(0), self.filled(np.inf))
 
     def first_status(self) -> Array:
         each, null = self.each, self._null
@@ -173,10 +176,14 @@ class Judge:
             & (seen.conditioning <= 100 * self._eps)
             & (seen.conditioning < each.maximum(best, limits.known_conditioning) / 100)
         )
-        is_near = (seen.drift <= MAX_DRIFT) & (seen.reach * limits.overweight <= SETTLED_REACH)
+        drift, move, strain = seen.reach
+        is_near = (drift <= MAX_DRIFT) & (strain * limits.overweight <= MAX_STRAIN)
         certified = (is_near & each.logical_not(lost_direction)) | each.logical_not(limits.certify)
-        diverging = seen.is_flat & ((seen.reach >= DIVERGING_REACH) | lost_direction)
-        strikes = where(diverging, tally.strikes + 1, 0)
+        diverging = seen.is_flat & ((move >= DIVERGING_MOVE) | lost_direction)
+        is_final = lost_direction | self.has_vanished(seen.cost)  # more rounds can show no more
+        strikes = where(
+            diverging, tally.strikes + where(is_final, STRIKES_FOR_SEPARATION // 3, 1), 0
+        )
         status = where(
             can_stall & (tally.idle >= limits.idle_at_stall), Status.STALLED, Status.RUNNING
         )
@@ -185,6 +192,6 @@ class Judge:
         status = where(seen.gap_is_small & certified, Status.CONVERGED, status)
         # NaN or infinity before the first step comes from the data, and after it from the solver.
         broken = where(tally.n_iter == 0, Status.INVALID, Status.STALLED)
-        status = where(seen.is_finite, status, broken)
+        status = where(each.isfinite(seen.cost + seen.gap), status, broken)
         status = where(seen.conditioning < limits.min_conditioning, Status.ILL_CONDITIONED, status)
         return each.integers(status), tally._replace(strikes=strikes, best_conditioning=best)

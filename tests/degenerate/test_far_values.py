@@ -1,0 +1,127 @@
+"""Data that can pass for converged, separated or dependent when it is not."""
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import sparse
+
+import jaxlogreg as jlr
+from jaxlogreg.planning import plan
+from tests.differential.judge import fault
+from tests.differential.problems import Problem
+from tests.reference import optimum
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(200, 3))
+y = X[:, 0] + RNG.logistic(size=200) > 0
+
+
+def with_far_event(value, X=X, y=y):
+    """The first row is so far on its own side that it adds nothing to the fit of the others."""
+    X, y = X.copy(), y.copy()
+    X[0, 0], y[0] = value, True
+    return X, y
+
+
+def chunks(X, y):
+    return lambda: zip(np.array_split(X, 3), np.array_split(y, 3), strict=True)
+
+
+LASSO = {"alpha": 1.0, "l1_ratio": 1.0}
+FITS = {
+    "plain": jlr.fit,
+    "ridge": lambda X, y: jlr.fit(X, y, alpha=1.0),
+    "lasso": lambda X, y: jlr.fit(X, y, **LASSO),
+    "bounds": lambda X, y: jlr.fit(X, y, lower=-5),
+    "path": lambda X, y: jlr.fit_path(X, y, alphas=[10, 1, 0.1])[0],
+    "batch": lambda X, y: jlr.fit_many(X, [y, y], **LASSO)[1],
+    "stream": lambda X, y: jlr.fit_stream(chunks(X, y), **LASSO),
+    "gradient steps": lambda X, y: jlr.fit(X, y, **LASSO),
+}
+
+
+@pytest.mark.parametrize("value", [999_999_999, 1e12])
+@pytest.mark.parametrize("name", FITS)
+def test_a_far_row_on_its_own_side_changes_nothing(name, value, monkeypatch):
+    expected = FITS[name](X[1:], y[1:]).theta
+    if name == "gradient steps":
+        monkeypatch.setattr(plan, "MAX_NEWTON_PARAMETERS", 1)
+        monkeypatch.setattr(plan, "NARROW_PARAMETERS", 1)
+    model = FITS[name](*with_far_event(value))
+    assert model.converged
+    np.testing.assert_allclose(model.theta, expected, atol=2e-4)
+
+
+def large():
+    rng = np.random.default_rng(4)
+    X = rng.normal(size=(300_000, 4))
+    X[:, 3] = np.arange(300_000) < 8
+    return X, X[:, :3] @ [-1.3, -1.5, 0.02] + rng.logistic(size=300_000) > 0
+
+
+def test_a_far_row_outside_the_sample():
+    X, y = large()
+    X[123_456, 2], y[123_456] = 1e9, False
+    model = jlr.fit(X, y)
+    problem = Problem(0, X, 1 * y, np.ones(len(y)), np.zeros(len(y)), "none", "fit", 0)
+    assert (model.status, fault(problem, 0, model.theta, model.status)) == ("converged", None)
+    assert model.table()["std_error"].notna().all()
+
+
+def test_a_route_that_cannot_search_the_rows_claims_no_separation():
+    found = jlr.solve(*map(jnp.asarray, with_far_event(1e6)))
+    assert found.converged
+    np.testing.assert_allclose(found.theta, optimum(X[1:], y[1:]), atol=1e-3)
+    rows, labels = with_far_event(-1e12, *large())
+    model = jlr.fit_stream(chunks(rows, labels))
+    assert model.converged
+    np.testing.assert_allclose(model.theta, optimum(rows[1:], labels[1:]), atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("case", ["softmax", "weights", "firth"])
+def test_hard_problems_converge(case, seed):
+    rng = np.random.default_rng(seed)
+    rows = rng.normal(size=(200, 3) if case == "softmax" else (60, 45))
+    labels = np.digitize(
+        rows[:, 0] + rng.logistic(size=len(rows)), [0, 1][: 1 + (case == "softmax")]
+    )
+    weights, offset = np.ones(len(rows)), np.zeros(len(rows))
+    if case == "softmax":
+        rows[0, 0], offset, options = 1e9, np.zeros((200, 3)), {}
+    elif case == "weights":
+        weights, options = np.exp(4 * rng.normal(size=60)), LASSO
+    else:
+        offset, options = rng.choice([-100.0, 100.0], 60), {"firth": True}
+    model = jlr.fit(rows, labels, weights=weights, offset=offset, **options)
+    penalty = {"softmax": "none", "weights": "lasso", "firth": "firth"}[case]
+    problem = Problem(0, rows, labels, weights, offset, penalty, "fit", model.alpha)
+    assert (model.status, fault(problem, model.alpha, model.theta, "converged")) == (
+        "converged",
+        None,
+    )
+
+
+SHARES = RNG.dirichlet(np.ones(4), 200)
+WITH_TOTAL = np.column_stack([SHARES[:, :3], SHARES.sum(1)])
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_total_that_is_one_but_for_rounding_is_aliased(form):
+    assert np.ptp(WITH_TOTAL[:, 3]) > 0
+    model = jlr.fit(form(WITH_TOTAL), y)
+    assert (model.converged, model.aliased) == (True, ["x3"])
+    np.testing.assert_allclose(model.theta[:4], optimum(SHARES[:, :3], y), rtol=1e-6)
+
+
+def test_standardising_does_not_blow_up_rounding():
+    model, without = (
+        jlr.fit(own, y, alpha=1, standardize=True) for own in (WITH_TOTAL, SHARES[:, :3])
+    )
+    np.testing.assert_allclose(model.theta, np.append(without.theta, 0), atol=1e-6)
+
+
+@pytest.mark.parametrize("scale", [1e-170, 1e-200, 1e170, 1e200])
+def test_a_column_outside_the_range_of_scales_is_refused(scale):
+    with pytest.raises(ValueError, match="[Rr]escale|overflow"):
+        jlr.fit(X * [1, scale, 1], y)

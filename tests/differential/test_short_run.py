@@ -1,0 +1,30 @@
+import pytest
+
+from tests.differential.judge import fault
+from tests.differential.problems import ROUTES, draw
+from tests.differential.run import fits, verdicts
+
+HOST_ROUTES = [route for route in ROUTES if route not in ("compiled", "solve")]
+
+
+@pytest.mark.parametrize(
+    ("seeds", "is_large", "routes"),
+    [
+        (range(150), False, HOST_ROUTES),
+        (range(150, 300), False, HOST_ROUTES),
+        (range(6), True, HOST_ROUTES),
+        (range(8), False, ["compiled", "solve"]),
+    ],
+)
+def test_no_verdict_is_wrong(seeds, is_large, routes):
+    found = [own for seed in seeds for own in verdicts(seed, is_large, routes)]
+    assert [own for own in found if own[1]] == []
+    assert sum(own[0] in ("converged", "separated") for own in found) >= 0.8 * len(found)
+
+
+def test_the_judge_notices_wrong_verdicts():
+    problems = [draw(seed, routes=["fit"]) for seed in range(40)]
+    for problem in (own for own in problems if own.penalty != "firth" and not own.traits):
+        ((alpha, theta, status),) = fits(problem)
+        assert fault(problem, alpha, 1.01 * theta, "converged")
+        assert status == "separated" or fault(problem, alpha, theta, "separated")
