@@ -5,11 +5,12 @@ functions. A number that each model has is a column (M, 1), and `Each` gives its
 loops that depend on it.
 """
 
+import contextlib
 import dataclasses
 import functools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any, TypeAlias, TypeVar, dataclass_transform
 
@@ -36,6 +37,18 @@ def static(**options: Any) -> Any:
 def pytree(cls: type[T]) -> type[T]:
     """Make a frozen dataclass that JAX can pass in and out of programs."""
     return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True)(cls))
+
+
+@contextlib.contextmanager
+def default_rules() -> Iterator[None]:
+    """JAX's stricter modes are for the caller's code. Ours broadcasts, and masks NaN."""
+    with (
+        jax.numpy_dtype_promotion("standard"),
+        jax.numpy_rank_promotion("allow"),
+        jax.debug_nans(False),
+        jax.debug_infs(False),
+    ):
+        yield
 
 
 def is_traced(value: Any) -> bool:

@@ -23,8 +23,8 @@ def inverse_sqrt(diagonal: Array, free: Array) -> Array:
 def inverse_root(matrix: Array, free: Array, dtype: Any, noise: Array = 0) -> tuple[Array, Array]:
     """Lower-triangular R (M, P, P) such that RᵀR inverts `matrix`, known to the digits of `dtype`.
 
-    Columns that are fixed, or no more than `noise`, get 0. Also returns the conditioning (M, 1): a lower bound on the
-    smallest eigenvalue of the matrix, scaled to a unit diagonal.
+    Columns that are fixed, or no more than `noise`, get 0. Also returns the conditioning (M, 1):
+    a lower bound on the smallest eigenvalue of the matrix, scaled to a unit diagonal.
     """
     xp, size = namespace(matrix), matrix.shape[-1]
     diagonal = matrix.diagonal(0, 1, 2)

@@ -1,7 +1,7 @@
 """A problem's models from their plan to their verdict, in groups of bounded size."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,8 +11,11 @@ from jaxlogreg.planning import hardware, partition
 from jaxlogreg.planning.plan import Options, check_size, plan_for
 from jaxlogreg.planning.problem import Problem
 from jaxlogreg.planning.result import Result
-from jaxlogreg.routes.attempt import attempt, screened
+from jaxlogreg.routes.attempt import attempt
+from jaxlogreg.routes.direct import objective_of
+from jaxlogreg.routes.smooth import method_for
 from jaxlogreg.rows.threads import Arithmetic, in_threads
+from jaxlogreg.solvers.start import GivenStart
 
 T = TypeVar("T")
 
@@ -38,13 +41,26 @@ def solve_problem(problem: Problem, options: Options, start: np.ndarray | None =
     if problem.n_models > 1 and not problem.has_source:
         return solve_batch(Batch.of(problem), options, start)
     with hardware.on_device(options.device), Arithmetic():
-        check_size(problem.job, bool(problem.penalty.alpha.all()))
-        return solve_together(problem, options, screened(problem, options, start))
+        return _from_given(problem, options, start)
 
 
 def solve_together(problem: Problem, options: Options, start: np.ndarray | None) -> Result:
-    """One model or one group, from a start that needs no screening. Needs `Arithmetic`."""
+    """One model or one group, from a start that is known to be good. Needs `Arithmetic`."""
+    check_size(problem.job, bool(problem.penalty.alpha.all()))
     return settle(problem, options, attempt(problem, options, start), start)
+
+
+def _from_given(problem: Problem, options: Options, start: np.ndarray | None) -> Result:
+    if start is None:
+        return solve_together(problem, options, None)
+    rule = method_for(problem, options, problem.plan(options)).rule
+    max_iter = rule.max_iter if options.max_iter is None else options.max_iter
+    given = GivenStart(*objective_of(problem), rule, start, max_iter)
+    if given.is_left.any() and options.max_iter:
+        options = replace(options, max_iter=max_iter - 1)
+    result = solve_together(problem, options, given.theta)
+    result.n_iter[:, None], result.record = given.counted(result.n_iter[:, None], result.record)
+    return result
 
 
 def solve_batch(
@@ -53,11 +69,8 @@ def solve_batch(
     """`start` is (M, P) or (1, P). It `is_trusted` if it is an optimum on much the same data."""
 
     def fit_group(problem: Problem, members: np.ndarray) -> Result:
-        check_size(problem.job, bool(problem.penalty.alpha.all()))
         own = start if start is None or len(start) == 1 else start[members]
-        return solve_together(
-            problem, options, own if is_trusted else screened(problem, options, own)
-        )
+        return (solve_together if is_trusted else _from_given)(problem, options, own)
 
     result: Result | None = None
     for members, found in map_groups(batch, fit_group, options):

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxlogreg.backend import Array
+from jaxlogreg.backend import Array, default_rules
 from jaxlogreg.families.family import Family
 from jaxlogreg.families.row_program import RowProgram
 
@@ -26,7 +26,7 @@ def by_row(function: Callable[..., Any]) -> Callable[..., Any]:
     def traced(kind: Kind, n_changes: int) -> Any:
         shape = jax.export.symbolic_shape("K") if kind.is_vector else ()
         eta, y = jax.ShapeDtypeStruct(shape, np.float64), jax.ShapeDtypeStruct((), np.float64)
-        with jax.enable_x64(True):
+        with jax.enable_x64(True), default_rules():
             return jax.make_jaxpr(functools.partial(function, kind))(eta, y, *[eta] * n_changes)
 
     @functools.lru_cache(64)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
-from jaxlogreg.backend import Array, is_traced
+from jaxlogreg.backend import Array, default_rules, is_traced
 from jaxlogreg.families import Family
 from jaxlogreg.objective.cost import as_block, check_theta, family_of, float_dtype
 from jaxlogreg.objective.objective import NullModel, Objective, prepare
@@ -17,7 +17,7 @@ from jaxlogreg.penalties.nonsmooth import Nonsmooth
 from jaxlogreg.planning.costs import Shape
 from jaxlogreg.planning.partition import program_block_rows
 from jaxlogreg.planning.plan import choose_metric, choose_patience
-from jaxlogreg.rows.block import Block, Rows
+from jaxlogreg.rows.block import Rows
 from jaxlogreg.rows.devices import median_row
 from jaxlogreg.rows.pieces import Piece
 from jaxlogreg.solvers import rules
@@ -26,7 +26,7 @@ from jaxlogreg.solvers.implicit import differentiable_optimum
 from jaxlogreg.solvers.loop import Method, Outcome, minimise
 from jaxlogreg.solvers.metric import conditioning_of_columns
 from jaxlogreg.solvers.proximal import cold_start, minimise_proximal
-from jaxlogreg.solvers.start import start_or_default, usable_start
+from jaxlogreg.solvers.start import GivenStart, start_or_default
 from jaxlogreg.solvers.status import Status
 from jaxlogreg.solvers.stopping import Limits, default_tolerance
 
@@ -56,6 +56,7 @@ class _Inputs(NamedTuple):
     limits: Limits
 
 
+@default_rules()
 def solve(
     X: Array,
     y: Array,
@@ -81,11 +82,20 @@ def solve(
     be sharded over a mesh, and the result is then the same on all its devices.
 
     >>> import jax.numpy as jnp
+    >>> from jaxlogreg import solve
     >>> X, y = jnp.array([[0.0], [0.0], [1.0], [1.0], [1.0]]), jnp.array([0, 1, 0, 1, 1])
     >>> print(f"{jnp.exp(solve(X, y).coef[0]):.3f}")
     2.000
     """
     rules.check_solver(solver, learning_rate)
+    if hasattr(X, "todense"):
+        raise TypeError(
+            "solve needs a dense X. Pass X.todense(), or give fit a SciPy sparse matrix."
+        )
+    numbers = {"alpha": alpha, "l1_ratio": l1_ratio, "tol": tol, "max_iter": max_iter}
+    for name, value in (numbers | {"learning_rate": learning_rate}).items():
+        if value is not None and np.ndim(value):
+            raise ValueError(f"{name} must be one number. For several, use jax.vmap over solve.")
     X = jnp.asarray(X)
     dtype = float_dtype(X)
     if X.ndim != 2 or len(X) == 0:
@@ -157,18 +167,29 @@ def _solve(
     def optimise(inputs: _Inputs) -> Outcome:
         objective, null, lasso = set_up(inputs, is_blocked=True)
         method, limits = inputs.method, inputs.limits._replace(may_diverge=inputs.alpha == 0)
-        if inputs.start is None:
-            theta = start_or_default(null, method.rule, None)
-        else:
-            theta = usable_start(objective, null, method.rule, inputs.start.reshape(1, -1))
         if method.metric == "exact" and not (start is None and inputs.block.offset is None):
             limits = limits._replace(known_conditioning=conditioning_of_columns(objective))
+        if inputs.start is None:
+            return descend(
+                objective, null, lasso, start_or_default(null, method.rule, None), method, limits
+            )
+        given = GivenStart(
+            objective, null, method.rule, inputs.start.reshape(1, -1), limits.max_iter
+        )
+        limits = limits._replace(max_iter=limits.max_iter - given.is_left)
+        outcome = descend(objective, null, lasso, given.theta, method, limits)
+        n_iter, record = given.counted(outcome.n_iter, outcome.record)
+        return outcome._replace(n_iter=n_iter, record=record)
+
+    def descend(
+        objective: Objective, null: NullModel, lasso: Array, theta: Array, *how: Any
+    ) -> Outcome:
         if lasso is None:
-            return minimise(objective, null, theta, method, limits)
+            return minimise(objective, null, theta, *how)
         null = null._replace(invalid=null.invalid | (lasso < 0).any())
         unbounded = jnp.full_like(lasso, np.inf)
         penalty, warm = Nonsmooth(lasso, -unbounded, unbounded), cold_start(objective, theta)
-        outcome, _ = minimise_proximal(objective, null, penalty, warm, method, limits)
+        outcome, _ = minimise_proximal(objective, null, penalty, warm, *how)
         return outcome._replace(theta=penalty.canonical(family, outcome.theta, objective.ridge))
 
     def as_dtype(tree: Any) -> Any:

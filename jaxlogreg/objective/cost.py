@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxlogreg.backend import Array
+from jaxlogreg.backend import Array, default_rules
 from jaxlogreg.design.traced import TracedDense
 from jaxlogreg.families import Family, Logit, Softmax
 from jaxlogreg.objective import terms
@@ -49,6 +49,7 @@ def check_theta(theta: Array, n_columns: int, n_classes: int | None, name: str =
         )
 
 
+@default_rules()
 def linear_predictor(theta: Array, X: Array, *, offset: Array | None = None) -> Array:
     """intercept + X·coef + offset: (n,), or (n, K) where `theta` has a row for each class."""
     dtype = float_dtype(jnp.asarray(theta), jnp.asarray(X))
@@ -58,12 +59,14 @@ def linear_predictor(theta: Array, X: Array, *, offset: Array | None = None) -> 
     return eta[0] if theta.ndim == 1 else eta.T
 
 
+@default_rules()
 def probability(theta: Array, X: Array, *, offset: Array | None = None) -> Array:
     """Each row's probability of the event, or of every class."""
     eta = linear_predictor(theta, X, offset=offset)
     return jax.vmap(family_of(None if eta.ndim == 1 else eta.shape[1]).mean)(eta)
 
 
+@default_rules()
 def decide(theta: Array, X: Array, *, threshold: Array = 0.5, offset: Array | None = None) -> Array:
     """1 where the event's probability is at least `threshold`, or the likeliest class."""
     chance = probability(theta, X, offset=offset)
@@ -83,6 +86,7 @@ def _weighted_loss(
     return loss * jnp.where(n_invalid > 0, jnp.nan, 1).astype(dtype), terms.row_weights(block).sum()
 
 
+@default_rules()
 def log_likelihood(
     theta: Array,
     X: Array,
@@ -96,6 +100,7 @@ def log_likelihood(
     return -_weighted_loss(jnp.asarray(theta), X, y, weights, offset, n_classes)[0]
 
 
+@default_rules()
 def cost(
     theta: Array,
     X: Array,

@@ -33,6 +33,9 @@ FLOAT32_GRAM_FROM = 2**23
 FLOAT32_PASSES_FROM = 2**22
 """The work of a pass, from which halving it repays a second solve."""
 
+EMPTY_FROM = 2
+"""With this many columns to an entry, most are empty, and leaving them out repays a copy."""
+
 MAX_NEWTON_PARAMETERS = 2048
 """With more nonzero coefficients, gradient steps are faster than factors of their Hessian."""
 NARROW_PARAMETERS = 96
@@ -102,7 +105,8 @@ class Plan(NamedTuple):
              "stream": as "direct", on rows that are read again for each pass
     solver   "auto", the name of a method, "optax", or "proximal" for an L1 penalty or bounds
     metric   "exact", "pooled" or "diagonal": see `solvers.metric`
-    reduction   "rows" to solve in the span of the rows, "columns" on working sets, or None
+    reduction   "rows" to solve in the span of the rows, "columns" on working sets, "entries" on
+             the columns that are not empty, or None
     stride   the first Hessian, and the start, come from one row in this many
     float32  what is in float32 while that can be trusted: None, "hessians" or "early passes"
     """
@@ -118,7 +122,11 @@ class Plan(NamedTuple):
     def __str__(self) -> str:
         auto = "quasi-Newton" if self.metric == "exact" else "L-BFGS"
         method = {"auto": auto, "proximal": "proximal Newton"}.get(self.solver, self.solver)
-        reductions = {"rows": "in the span of the rows", "columns": "on working sets of columns"}
+        reductions = {
+            "rows": "in the span of the rows",
+            "columns": "on working sets of columns",
+            "entries": "without the empty columns",
+        }
         parts = [
             f"{method} with the {self.metric} Hessian",
             self.reduction and reductions[self.reduction],
@@ -142,6 +150,12 @@ def plan_for(job: Job, options: Options, on_accelerator: bool, may_reduce: bool 
     else:
         solver, metric = "proximal", "exact"
         reduction = "columns" if may_reduce and shape.n_parameters > NARROW_PARAMETERS else None
+    if may_reduce and shape.is_sparse and job.place == "memory" and not job.may_diverge:
+        reduction = (
+            "entries"
+            if shape.n_columns > EMPTY_FROM * shape.n_rows * shape.row_entries + SMALL_ELEMENTS
+            else reduction
+        )
     is_sketched = (
         route == "direct"
         and not (job.is_stacked or job.has_prior or reduction or options.learning_rate)

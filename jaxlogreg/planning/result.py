@@ -49,12 +49,15 @@ class Result:
             outcome.n_iter[:, 0].astype(np.int32),
             outcome.status[:, 0].astype(np.int32),
             np.require(outcome.record, requirements="W"),
-            aliased=np.zeros(theta.shape[::2], bool),
-            divergence=np.zeros(theta.shape, np.float32),
-            held=np.zeros(theta.shape, bool),
+            **cls.nothing_unusual(theta.shape),
             is_firth=np.zeros(len(theta), bool),
             plan=plan,
         )
+
+    @staticmethod
+    def nothing_unusual(shape: tuple[int, ...]) -> dict[str, Any]:
+        flags = {"aliased": np.zeros(shape[::2], bool), "held": np.zeros(shape, bool)}
+        return flags | {"divergence": np.zeros(shape, np.float32)}
 
     @classmethod
     def perfect(cls, theta: np.ndarray) -> "Result":

@@ -9,9 +9,8 @@ from jaxlogreg.planning.plan import FIRTH_IS_CLOSE_FROM, Options
 from jaxlogreg.planning.problem import Problem
 from jaxlogreg.planning.result import Result
 from jaxlogreg.routes.direct import column_deviations, objective_of
-from jaxlogreg.routes.smooth import method_for, optimise
+from jaxlogreg.routes.smooth import optimise
 from jaxlogreg.routes.working_set import optimise_nonsmooth
-from jaxlogreg.solvers.start import usable_start
 from jaxlogreg.solvers.status import Status
 
 START_RIDGE = 0.1
@@ -25,6 +24,8 @@ def attempt(
     if problem.job.has_prior:
         return _attempt_firth(problem, options, start, check_rank)
     plan = problem.plan(options)
+    if plan.reduction == "entries" and not options.keep_iterates:
+        return replace(_without_empty_columns(problem, options, start), plan=plan)
     if plan.route == "stream" and start is None and options.learning_rate is None:
         start = _fit_sample(problem)
     if problem.job.is_smooth:
@@ -34,12 +35,19 @@ def attempt(
     return Result.of(outcome, problem.n_outputs, plan)
 
 
-def screened(problem: Problem, options: Options, start: np.ndarray | None) -> np.ndarray | None:
-    """A user's start, made fit to start from."""
-    if start is None:
-        return None
-    rule = method_for(problem, options, problem.plan(options)).rule
-    return usable_start(*objective_of(problem), rule, start)
+def _without_empty_columns(problem: Problem, options: Options, start: np.ndarray | None) -> Result:
+    used, shape = (
+        np.unique(problem.X.indices),
+        (problem.n_models, problem.n_outputs, 1 + problem.n_columns),
+    )
+    places = np.append(0, 1 + used)
+    if start is not None:
+        start = start.reshape(len(start), *shape[1:])[..., places].reshape(len(start), -1)
+    narrow, theta = attempt(problem.columns(used), options, start), np.zeros(shape)
+    if problem.penalty.lower is not None:
+        theta[..., 1:] = np.clip(0, problem.penalty.lower, problem.penalty.upper)
+    theta[..., places] = narrow.theta
+    return replace(narrow, theta=theta, **Result.nothing_unusual(shape))
 
 
 def _attempt_firth(

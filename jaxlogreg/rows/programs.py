@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxlogreg.backend import default_rules
 from jaxlogreg.rows.block import Rows
 
 MOST_KEPT = 64
@@ -29,6 +30,7 @@ def _program(function: Callable[..., Any], structure: Any, shapes: tuple[Any, ..
     return jax.jit(run)
 
 
+@default_rules()
 def run_compiled(function: Callable[..., Any], *args: Any) -> Any:
     """`function(*args)` as one program. The results are NumPy arrays."""
     if hardware_process() != os.getpid():

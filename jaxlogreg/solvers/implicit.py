@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.scipy.sparse.linalg import cg
 
-from jaxlogreg.backend import Array, dot
+from jaxlogreg.backend import Array, default_rules, dot
 from jaxlogreg.objective.objective import Objective
 from jaxlogreg.solvers.loop import Method, Outcome
 from jaxlogreg.solvers.status import Status
@@ -32,6 +32,7 @@ def differentiable_optimum(
     optimum = jax.custom_jvp(optimise)
 
     @optimum.defjvp
+    @default_rules()
     def optimum_jvp(primals: tuple[Inputs], tangents: tuple[Inputs]) -> tuple[Outcome, Outcome]:
         outcome = optimum(*primals)
         theta = outcome.theta

@@ -2,7 +2,7 @@
 
 import math
 
-from jaxlogreg.backend import Array, namespace
+from jaxlogreg.backend import Array, dot, namespace
 from jaxlogreg.objective.objective import NullModel, Objective
 from jaxlogreg.solvers.rule import Rule
 
@@ -14,12 +14,29 @@ def start_or_default(null: NullModel, rule: Rule, start: Array | None) -> Array:
     return default if start is None else xp.where(xp.isnan(start), default, start)
 
 
-def usable_start(objective: Objective, null: NullModel, rule: Rule, start: Array) -> Array:
-    """The caller's start, unless it is so far out that the cost has no curvature left there."""
-    xp, family = namespace(null.theta), objective.family
-    theta = objective.by_output(start * xp.ones_like(null.theta) * objective.free)
-    theta = family.without_shift(theta).reshape(null.theta.shape)
-    if not rule.searches:
-        return theta
-    uniform_guess = math.log(family.each_fit.n_classes)
-    return xp.where(objective.evaluate(theta).cost <= 5 * uniform_guess, theta, null.theta)
+class GivenStart:
+    """From a start so far out that the cost has no curvature, the first step is to the default.
+
+    The solve goes on from `theta`, with `is_left` (M, 1) iterations already spent.
+    """
+
+    def __init__(
+        self, objective: Objective, null: NullModel, rule: Rule, start: Array, max_iter: Array
+    ) -> None:
+        xp, family = namespace(null.theta), objective.family
+        given = objective.by_output(start * xp.ones_like(null.theta) * objective.free)
+        self._point = objective.evaluate(family.without_shift(given).reshape(null.theta.shape))
+        self._cost = objective.each.array(self._point.cost)
+        is_far = ~(self._cost <= 5 * math.log(family.n_classes))
+        self.is_left = is_far & rule.searches & (max_iter > 0)
+        self.theta = xp.where(self.is_left, null.theta, self._point.theta)
+
+    def counted(self, n_iter: Array, record: Array) -> tuple[Array, Array]:
+        """The count (M, 1) and the record of that solve, with that first step."""
+        xp, (theta, _, gradient) = namespace(record), self._point
+        first = xp.concatenate(
+            [0 * self._cost, self._cost, xp.sqrt(dot(gradient, gradient)), theta], 1
+        )
+        later = record + (xp.arange(record.shape[2]) == 0)
+        whole = xp.concatenate([first[:, None, : record.shape[2]], later[:, :-2], later[:, -1:]], 1)
+        return n_iter + self.is_left, xp.where(self.is_left[:, :, None], whole, record)

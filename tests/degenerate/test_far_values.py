@@ -123,5 +123,5 @@ def test_standardising_does_not_blow_up_rounding():
 
 @pytest.mark.parametrize("scale", [1e-170, 1e-200, 1e170, 1e200])
 def test_a_column_outside_the_range_of_scales_is_refused(scale):
-    with pytest.raises(ValueError, match="[Rr]escale|overflow"):
+    with pytest.raises(ValueError, match="squares"):
         jlr.fit(X * [1, scale, 1], y)

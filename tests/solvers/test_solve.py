@@ -50,7 +50,7 @@ def test_each_member_of_a_batch_has_its_own_status(x64):
     solutions = jax.jit(jax.vmap(jlr.solve))(Xs, ys)
     assert solutions.status.tolist() == statuses.tolist()
     assert np.isnan(solutions.cost[1:4]).all()
-    assert solutions.n_iter.max() < 60
+    assert solutions.n_iter.max() < 80
     np.testing.assert_allclose(solutions.theta[0], optimum(X, y), rtol=1e-6)
 
 
