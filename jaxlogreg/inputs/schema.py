@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxlogreg.inputs.arrays import as_matrix, as_numbers, as_offset, is_sparse
-from jaxlogreg.tabular.frames import column_names, column_values, is_frame
+from jaxlogreg.tabular.frames import collected, column_names, column_values, is_frame
 
 if TYPE_CHECKING:
     from jaxlogreg.tabular.encoder import Encoder
@@ -19,6 +19,7 @@ class Schema:
     """`columns` names the data's columns that served as "weights", "offset" or "trials".
 
     `has_offset` is true if an offset was given apart from the formula's own offset() terms.
+    `first_index` is the index that LIBSVM text gives the first column.
     """
 
     n_columns: int
@@ -27,6 +28,7 @@ class Schema:
     formula: str | None = None
     target: str | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
+    first_index: int = 1
 
     @cached_property
     def feature_names(self) -> tuple[str, ...]:
@@ -45,8 +47,10 @@ class Schema:
                     "This model transforms its columns, so it needs a data frame with "
                     + ", ".join(map(repr, self.encoder.variables))
                 )
+        if isinstance(data, Mapping):
+            raise TypeError("The model was fitted without column names, so pass an array or list")
         if not is_sparse(data):
-            data = as_numbers(data, "X")
+            data = as_numbers(collected(data), "X")
             if data.shape == (self.n_columns,):
                 data = data[None]
         X = as_matrix(data)
@@ -56,14 +60,14 @@ class Schema:
 
     def offset(self, data: Any, given: Any, n_rows: int, n_outputs: int) -> np.ndarray | None:
         """The whole offset for new rows."""
-        data = self._with_named_columns(data)
         given = self.columns.get("offset") if given is None else given
+        data = self._with_named_columns(data, given if isinstance(given, str) else None)
         if isinstance(given, str):
             if not is_frame(data) or given not in column_names(data):
                 raise ValueError(
                     f"The offset needs a column {given!r}, or pass its values as offset="
                 )
-            given = column_values(data[given])[0]
+            given = column_values(collected(data)[given])[0]
         if given is None and self.has_offset:
             raise ValueError("The model was fitted with an offset, so it needs offset= to predict")
         offset = as_offset(given, n_rows, n_outputs)
@@ -74,13 +78,20 @@ class Schema:
         of_formula: Any = self.encoder.offset(data)
         return of_formula if offset is None else of_formula + offset
 
-    def _with_named_columns(self, data: Any) -> Any:
-        """A dict of columns as a frame, and likewise one row of a pandas frame."""
+    def _with_named_columns(self, data: Any, offset: str | None = None) -> Any:
+        """A frame from a dict of columns, a row as a dict or Series, or a list of dicts."""
+        known = [*self.encoder.variables, *self.encoder.offset_variables] if self.encoder else []
         is_row = type(data).__name__ == "Series" and hasattr(data, "index")
-        if self.encoder and is_row and any(name in data.index for name in self.encoder.variables):
+        if is_row and any(name in data.index for name in known):
             data = data.to_dict()
-        if not isinstance(data, Mapping):
+        if isinstance(data, Mapping):
+            used = {*known, offset} if known else set(map(str, data))
+            # Other entries may hold anything. Their names still serve to point out a misspelling.
+            parts = [column_values(v if str(k) in used else None)[0] for k, v in data.items()]
+            n_rows = max((len(part) for part in parts if part.ndim), default=1)
+            data = {k: v if v.ndim else v.repeat(n_rows) for k, v in zip(data, parts, strict=True)}
+        elif not (isinstance(data, list) and data and isinstance(data[0], Mapping)):
             return data
         import pandas as pd
 
-        return pd.DataFrame({name: np.atleast_1d(values) for name, values in data.items()})
+        return pd.DataFrame(data)

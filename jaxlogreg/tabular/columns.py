@@ -93,6 +93,8 @@ class Table:
 
 
 def read_series(series: nw.Series[Any], name: str) -> Column:
+    if series.dtype == nw.Unknown and hasattr(series.to_native(), "sparse"):
+        series = nw.from_native(series.to_native().sparse.to_dense(), series_only=True)
     dtype = series.dtype
     if dtype.is_numeric() or dtype == nw.Boolean:
         return _read_numbers(series)

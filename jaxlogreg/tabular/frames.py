@@ -3,6 +3,8 @@
 narwhals is imported only once a frame is at hand, so that arrays never pay for it.
 """
 
+import sys
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -27,6 +29,11 @@ def column_names(frame: Any) -> list[Any]:
     if hasattr(type(frame), "collect_schema"):  # A lazy Polars frame warns about `columns`.
         return list(frame.collect_schema())
     return list(frame.column_names if hasattr(type(frame), "column_names") else frame.columns)
+
+
+def collected(data: Any) -> Any:
+    """A lazy frame with its rows computed; anything else as it is."""
+    return data.collect() if hasattr(type(data), "collect") and is_frame(data) else data
 
 
 def encode_frame(frame: Any, *, intercept: bool = True) -> tuple["Encoder", Any]:
@@ -57,24 +64,33 @@ def encode_frame(frame: Any, *, intercept: bool = True) -> tuple["Encoder", Any]
 
 
 def column_values(values: Any) -> tuple[np.ndarray, tuple[Any, ...] | None]:
-    """A series or array as an array (missing: NaN or None), and a categorical's level order."""
-    if type(values).__name__ == "Categorical" and hasattr(values, "categories"):
-        import pandas as pd
-
-        values = pd.Series(values)
+    """A column in any form as an array (missing: NaN or None), and a categorical's level order."""
+    if is_frame(values) and len(names := column_names(values)) == 1:
+        values = collected(values)[names[0]]
+    if type(values).__name__ in ("Categorical", "CategoricalIndex"):
+        values = sys.modules["pandas"].Series(values)
     if hasattr(values, "to_numpy"):
         import narwhals as nw
 
         from jaxlogreg.tabular.columns import read_series
 
         series = nw.from_native(values, pass_through=True, allow_series=True)
-        # Dates are no features, but they serve as labels and clusters.
-        if isinstance(series, nw.Series) and not series.dtype.is_temporal():
-            column = read_series(series, str(series.name))
-            return column.labels(), level_order(column.values)
+        if isinstance(series, nw.Series):
+            # Dates and UUIDs are no features, but they serve as labels and clusters.
+            with suppress(TypeError):
+                column = read_series(series, str(series.name))
+                return column.labels(), level_order(column.values)
     array = np.asarray(values)
     if array.dtype.kind == "U" and not isinstance(values, np.ndarray):
         array = np.array(values, dtype=object)  # NumPy would turn NaN among texts into "nan".
+    missing: Any = np.ma.getmask(values) if np.ma.isMaskedArray(values) else False
+    if array.dtype.kind in "mM":
+        missing = missing | np.isnat(array)
+    elif array.dtype == object and "pandas" in sys.modules:  # Only pandas makes NA and NaT.
+        missing = missing | sys.modules["pandas"].isna(array)
+    if np.any(missing):
+        is_number = array.dtype.kind in "biuf"
+        array = np.where(missing, np.nan if is_number else None, array)  # type: ignore[arg-type]
     return array, None
 
 

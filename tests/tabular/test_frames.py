@@ -1,6 +1,7 @@
 import datetime
 import subprocess
 import sys
+import uuid
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
+import jaxlogreg as jlr
 from jaxlogreg.tabular.frames import column_values, encode_frame, is_frame
 
 any_frame = pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
@@ -121,3 +123,80 @@ def test_float_columns_are_matched_by_their_literal_names(frame):
     encoder, _ = encode_frame(frame({"*": [1.0], "^a.*$": [2.0]}))
     X, _ = encoder.transform(frame({"^a.*$": [3.0], "a": [0.0], "*": [4.0]}))
     assert_array_equal(X, [[4, 3]])
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda y: pd.DataFrame({"y": y}),
+        lambda y: pa.table({"y": pa.array(y)}),
+        lambda y: pl.LazyFrame({"y": pl.Series(list(y), dtype=pl.Enum(["good", "bad"]))}),
+        pd.CategoricalIndex,
+    ],
+)
+def test_an_outcome_keeps_its_order_in_any_form(form):
+    y = pd.Categorical(["good", "bad", "good", "bad", "bad"], ["good", "bad"])
+    model = jlr.fit([0, 0, 1, 1, 1], form(y))
+    assert model.classes.tolist() == ["good", "bad"]
+    assert model.coef[0] == pytest.approx(np.log(2), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        *(np.ma.array([v, v], mask=[False, True]) for v in (1, 1.5, True, "a", uuid.UUID(int=1))),
+        ["a", pd.NA],
+        pd.array([1, pd.NA]),
+        np.array(["2020-01-01", "NaT"], "datetime64[ns]"),
+        pd.Series([uuid.UUID(int=1), pd.NA]),
+        pd.Series([datetime.date(2020, 1, 1), pd.NaT]),
+        pd.Series(pd.to_datetime(["2020-01-01", None], utc=True)),
+        pl.Series([datetime.date(2020, 1, 1), None]),
+        pd.Series([1, np.nan], dtype="Sparse[float]"),
+    ],
+)
+def test_every_kind_of_gap_is_none_or_nan(values):
+    labels = column_values(values)[0].tolist()
+    assert [label is None or label != label for label in labels] == [False, True]
+
+
+@pytest.fixture
+def visits():
+    rng = np.random.default_rng(0)
+    columns = {"x": rng.integers(0, 3, 40), "z": rng.random(40), "y": rng.random(40) < 0.5}
+    return pd.DataFrame(columns).assign(site=np.arange(40) % 8)
+
+
+def test_masked_weights_leave_their_rows_out(visits):
+    weights = np.ma.masked_greater(visits["z"].to_numpy(), 0.8)
+    model = jlr.fit_formula("y ~ 1", visits, weights=weights)
+    kept = visits[visits["z"] <= 0.8]
+    share = np.average(kept["y"], weights=kept["z"])
+    assert model.intercept == pytest.approx(np.log(share / (1 - share)), abs=1e-4)
+
+
+@pytest.mark.parametrize("form", [list, pd.Series, pl.Series])
+@pytest.mark.parametrize("label", [lambda i: uuid.UUID(int=i), datetime.date.fromordinal])
+def test_dates_and_uuids_serve_as_clusters(visits, form, label):
+    model = jlr.fit(visits[["x"]], visits["y"])
+    labels = form([label(730_000 + site) for site in visits["site"]])
+    assert str(model.table(cluster=labels)) == str(model.table(cluster=visits["site"]))
+
+
+def test_sparse_columns_equal_dense_ones(visits):
+    sparse = visits.astype({name: pd.SparseDtype(own) for name, own in visits.dtypes.items()})
+    assert_array_equal(encode_frame(sparse)[1], visits.to_numpy(float))
+
+
+def test_rows_as_dicts_and_lazy_frames(visits):
+    model = jlr.fit_formula("y ~ x", visits, offset="z")
+    row = {"x": 2, "z": 0.5, "tags": ["a", "b"], "seen": datetime.date(2020, 1, 1)}
+    expected = model.intercept + 2 * model.coef[0] + 0.5
+    for rows in (row, [row], pd.Series(row), pl.LazyFrame([row])):
+        assert model.decision_function(rows) == pytest.approx([expected])
+    found = model.decision_function({"x": [2, pd.NA], "z": 0.5})
+    assert found == pytest.approx([expected, np.nan], nan_ok=True)
+    with pytest.raises(ValueError, match="Did you mean 'X'"):
+        model.predict({"X": 2, "z": 0.5})
+    with pytest.raises(TypeError, match="without column names"):
+        jlr.fit(visits["x"].to_numpy(), visits["y"]).predict(row)
