@@ -12,6 +12,10 @@ MAX_LEVELS = 1_000_000
 
 _NUMBER = re.compile(r"\s*[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?\s*")
 _RANGE = re.compile(r"[<>]=?\s*\d+|\d+\s*(\+|-\s*\d+)")
+_MONTH = r"(\d\d?|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?)"
+_DAY = rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|{_MONTH}[-/. ]+{_MONTH}([-/., ]+(19|20)\d\d|[-/]\d\d)"
+_TIME = r"\d\d:[0-5]\d|\d\d?:\d\d(:\d\d.*| ?[ap]m)"
+_DATE_OR_TIME = re.compile(rf"({_DAY})([T ,]+\d\d?:\d\d.*)?|{_TIME}", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,12 @@ def learn_levels(values: Categorical, name: str) -> tuple[Any, ...]:
     if len(levels) > MAX_LEVELS:
         raise ValueError(f"{name!r} has {len(levels):,} levels; the limit is {MAX_LEVELS:,}.")
     if not values.declared:
+        dates = [level for level in levels[:100] if _DATE_OR_TIME.fullmatch(level)]
+        if 2 * len(dates) > len(levels[:100]):
+            raise ValueError(
+                f"Column {name!r} holds dates or times, such as {dates[0]!r}. Leave it out, or "
+                f"convert it to numbers (the year, or days since a start). {_declare(name)}"
+            )
         _refuse_numbers_as_text(levels, name)
         if len(levels) >= 10 and len(levels) > 0.7 * len(values.codes):
             raise ValueError(
