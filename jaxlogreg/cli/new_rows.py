@@ -96,7 +96,8 @@ class NewRows:
         return columns | dict.fromkeys(response_columns(schema.target, self.names), kind)
 
     def _libsvm_chunks(self, n_rows: int) -> Iterator[Chunk]:
-        X, y = files.read_libsvm(self._file, self._model.schema.n_columns)
+        schema = self._model.schema
+        X, y = files.read_libsvm(self._file, schema.n_columns, schema.first_index)
         frame = pl.DataFrame({"label": y, files.carried_name("label"): np.asarray(y, str)})
         for start in range(0, len(y), n_rows):
             yield Chunk(X[start : start + n_rows], frame[start : start + n_rows])

@@ -79,6 +79,7 @@ class Errors:
 class Reading:
     separator: Annotated[Text, option("CHAR", "What separates the fields, or tab.")] = None
     decimal: Annotated[Text, option("CHAR", "The decimal mark: . (the default) or ,")] = None
+    thousands: Annotated[Text, option("CHAR", "The mark in 48,200 or 48.200.")] = None
     encoding: Annotated[Text, option("NAME", "Such as cp1252; by default UTF-8.")] = None
     header: Annotated[
         bool | None, option(None, "Whether the table starts with names.", "--header/--no-header")
@@ -86,11 +87,14 @@ class Reading:
     sheet: Annotated[Text, option("NAME", "A workbook's sheet, or its position.")] = None
     format: Annotated[Text, option("KIND", "csv, tsv, parquet, xlsx or libsvm.")] = None
     missing: Annotated[Texts, option("WORD", "A cell that means missing. Repeat for more.")] = None
+    match_case: Annotated[
+        bool | None, option(None, "Whether A and a are two labels.", "--match-case/--ignore-case")
+    ] = None
 
     def read_options(self) -> "ReadOptions":
         from jaxlogreg.tabular.files import ReadOptions
 
-        return ReadOptions(**given(vars(self) | {"missing": self.missing and tuple(self.missing)}))
+        return ReadOptions(**given(vars(self)))
 
 
 def given(values: dict[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from jaxlogreg.cli.options import Columns
 from jaxlogreg.tabular.files import resolve_column
-from jaxlogreg.tabular.files.names import has_headings
+from jaxlogreg.tabular.files.names import IndexName
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,7 @@ def select(names: Sequence[str], columns: Columns, cluster: str | None) -> Selec
     cluster = resolve_column(names, cluster) if cluster else None
     dropped = set(listed_columns(names, columns.drop))
     spare = [name for name in names if name not in {*dropped, *roles.values(), cluster}]
-    # R and pandas write row names first, under no heading.
-    if names[0] == "column1" and has_headings(names) and "column1" not in (columns.formula or ""):
-        spare = [name for name in spare if name != "column1"]
+    spare = [name for name in spare if not isinstance(name, IndexName)]
     if columns.formula:
         target, used = _formula_columns(columns.formula, names, spare)
         features = list(dict.fromkeys([*spare, *used, *roles.values()]))

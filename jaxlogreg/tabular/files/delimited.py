@@ -4,9 +4,9 @@ Polars parses a block in parallel. It pads short rows, knows no space before a q
 no line numbers, so a block that is not strictly one full row to a line goes to Python's `csv`.
 """
 
-import codecs
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -16,6 +16,7 @@ from typing import IO, Any
 
 import polars as pl
 
+from .cells import shows_decimal_point
 from .layout import TOP_ROWS, find_layout, is_number_like, refuse_totals_row
 from .options import ReadOptions
 from .reader import Piece
@@ -32,14 +33,13 @@ class DelimitedReader:
     def __init__(self, path: Path, options: ReadOptions) -> None:
         self._path, self._options = path, options
         with self._open() as stream:
-            start = _read_lines(stream, SAMPLE_BYTES)
+            text = _read_lines(stream, SAMPLE_BYTES)
             # However wide the table, its header needs some rows to be compared with.
-            while start.count(b"\n") < 20 and (more := _read_lines(stream, SAMPLE_BYTES)):
-                start += more
-        self._start_bytes = len(start)
-        text = start.decode("utf-8-sig")
+            while text.count("\n") < 20 and (more := _read_lines(stream, SAMPLE_BYTES)):
+                text += more
+        self._start_length, text = len(text), text.removeprefix("\ufeff")
         if "\0" in text[:4]:
-            raise UnicodeDecodeError(options.encoding, start[:4], 0, 1, "NUL")
+            raise UnicodeDecodeError(options.encoding, b"\0", 0, 1, "NUL")
         self._separator = options.separator or _find_separator(text)
         top = list(islice(_records(text, self._separator), TOP_ROWS))
         layout = find_layout([row for _, row in top], options)
@@ -47,13 +47,12 @@ class DelimitedReader:
         self.names = [name for name in layout.names if name not in layout.blank]
         self._width = max(len(row) for _, row in top[max(layout.first_row - 1, 0) :][:2])
 
-        lines = io.StringIO(text, newline="").readlines()
+        lines = io.StringIO(text).readlines()
         n_above = top[layout.first_row][0] - 1 if layout.first_row < len(top) else len(lines)
-        self._first_line = n_above + 1
-        self._first_block = "".join(lines[n_above:]).encode()
+        self._next_line = len(lines) + 1
         # Numbers parse fastest when Polars knows the one word that this file has for a gap.
         self._gap = next((w for w in options.missing if self._separator + w in text), "")
-        first = (self._first_block, self._first_line)
+        first = ("".join(lines[n_above:]), n_above + 1)
         self._sample = self._parse_regular(*first, ()) or self._parse_irregular(*first)
 
     def sample(self, columns: Sequence[str]) -> pl.DataFrame:
@@ -62,55 +61,43 @@ class DelimitedReader:
     def pieces(
         self, columns: Sequence[str], numbers: Collection[str], rows: int | None
     ) -> Iterator[Piece]:
-        # Polars would take 1.234 as well as 1,234 for a number with a decimal comma.
-        numbers = set(numbers) if self._options.decimal == "." else set()
-        line = self._first_line + _count_lines(self._first_block)
+        line, separator, decimal = self._next_line, self._separator, self._options.decimal
+        is_settled = bool(decimal) or shows_decimal_point(self._sample, columns, separator)
+        refuse_totals_row(*self._sample)
+        yield self._sample
         with self._open() as stream:
-            skipped = 0
-            while skipped < self._start_bytes and (start := _read_lines(stream, SAMPLE_BYTES)):
-                skipped += len(start)
-            refuse_totals_row(*self._sample)
-            yield self._sample
+            stream.read(self._start_length)
             while block := _read_lines(stream, BLOCK_BYTES):
-                regular = self._parse_regular(block, line, numbers)
+                # Polars would take 1.234 for a fraction without asking.
+                is_in_doubt = not is_settled and re.search(r"\.\d\d\d", block)
+                parsed = () if is_in_doubt or decimal == "," else set(numbers)
+                regular = self._parse_regular(block, line, parsed)
                 piece = regular or self._parse_irregular(block, line)
-                line += len(piece.lines) if regular else _count_lines(block)
+                line += len(piece.lines) if regular else block.count("\n")
+                if is_in_doubt:
+                    is_settled = shows_decimal_point(piece, columns, separator)
                 refuse_totals_row(*piece)
                 yield piece
 
-    def _open(self) -> IO[Any]:
-        """Bytes if they are UTF-8 with line feeds already, which spares decoding; else text."""
-        stream = open_bytes(self._path)
-        if codecs.lookup(self._options.encoding).name == "utf-8":
-            with open_bytes(self._path) as start:
-                if b"\n" in start.read(SAMPLE_BYTES):
-                    return stream
-        return io.TextIOWrapper(stream, self._options.encoding)
+    def _open(self) -> IO[str]:
+        return io.TextIOWrapper(open_bytes(self._path), self._options.encoding)
 
-    def _parse_regular(self, block: bytes, line: int, numbers: Collection[str]) -> Piece | None:
-        has_quotes = b'"' in block
-        if (
-            self._separator == " "
-            or block[:1] in b"\r\n"
-            or (has_quotes and b' "' in block)
-            or self._width == 1
-        ):
+    def _parse_regular(self, block: str, line: int, numbers: Collection[str]) -> Piece | None:
+        has_quotes = '"' in block
+        is_loose = self._separator == " " or (has_quotes and ' "' in block)
+        if is_loose or block[:1] in "\n" or self._width == 1:
             return None
         cells = self._read_csv(block, numbers)
-        if cells is None and numbers:
-            cells = self._read_csv(block, ())
-        if cells is None or (has_quotes and cells.height != _count_lines(block)):
+        if cells is None or (has_quotes and cells.height != block.count("\n", 0, -1) + 1):
             return None
         if cells.select(_is_blank(cells, self._width - 1).any()).item():
             # Any short or empty row shows here first, so most blocks are spared these passes.
-            between = block.count(self._separator.encode())
+            between = block.count(self._separator)
             for text in cells.select(pl.col(pl.String)) if has_quotes else ():
                 between -= int(text.str.count_matches(self._separator, literal=True).sum())
             blanks = [_is_blank(cells, j) for j in range(self._width)]
-            if (
-                between != cells.height * (self._width - 1)
-                or cells.select(pl.all_horizontal(blanks).any()).item()
-            ):
+            has_empty_row = cells.select(pl.all_horizontal(blanks).any()).item()
+            if has_empty_row or between != cells.height * (self._width - 1):
                 return None
         spare = range(len(self._fields), self._width)
         if not all(cells.select(_is_blank(cells, j).all()).item() for j in spare):
@@ -119,28 +106,22 @@ class DelimitedReader:
         cells.columns = self._fields
         return Piece(cells, pl.int_range(line, line + cells.height, eager=True).alias("line"))
 
-    def _read_csv(self, block: bytes, numbers: Collection[str]) -> pl.DataFrame | None:
-        is_number = [name in numbers for name in self._fields]
-        is_number += [False] * (self._width - len(is_number))
-        schema = {f"column_{j}": pl.Float64 if n else pl.String for j, n in enumerate(is_number)}
-        nulls = {
-            name: self._gap for name, n in zip(schema, is_number, strict=True) if n and self._gap
-        }
-        try:
+    def _read_csv(self, block: str, numbers: Collection[str]) -> pl.DataFrame | None:
+        floats = [f"c{j}" for j, name in enumerate(self._fields) if name in numbers]
+        schema: dict[str, Any] = {f"c{j}": pl.String for j in range(self._width)}
+        with suppress(pl.exceptions.PolarsError):
             return pl.read_csv(
-                block,
+                block.encode(),
                 has_header=False,
                 separator=self._separator,
-                schema=schema,
-                null_values=nulls or None,
+                schema=schema | dict.fromkeys(floats, pl.Float64),
+                null_values=dict.fromkeys(floats, self._gap) if floats and self._gap else None,
             )
-        except pl.exceptions.PolarsError:
-            return None
+        return self._read_csv(block, ()) if floats else None
 
-    def _parse_irregular(self, block: bytes, line: int) -> Piece:
-        width = len(self._fields)
-        rows, lines = [], []
-        for number, row in _records(block.decode(), self._separator, line):
+    def _parse_irregular(self, block: str, line: int) -> Piece:
+        width, rows, lines = len(self._fields), [], []
+        for number, row in _records(block, self._separator, line):
             if not any(map(str.strip, row)):
                 continue
             if len(row) < width or "".join(row[width:]).strip():
@@ -156,39 +137,24 @@ class DelimitedReader:
 
 
 def _is_blank(cells: pl.DataFrame, position: int) -> pl.Expr:
-    cell = pl.nth(position)
-    if cells.to_series(position).dtype == pl.String:
-        return cell.str.strip_chars().fill_null("") == ""
-    return cell.is_null()
+    cell, is_text = pl.nth(position), cells.to_series(position).dtype == pl.String
+    return cell.str.strip_chars().fill_null("") == "" if is_text else cell.is_null()
 
 
-def _read_lines(stream: IO[Any], size: int) -> bytes:
-    """About `size` bytes of UTF-8, ending at the end of a line and outside quotes."""
-
-    def as_bytes(part: str | bytes) -> bytes:
-        return part.encode() if isinstance(part, str) else part
-
-    block = as_bytes(stream.read(size) + stream.readline())
-    is_open = b'"' in block and block.count(b'"') % 2
+def _read_lines(stream: IO[str], size: int) -> str:
+    """About `size` characters, ending at the end of a line and outside quotes."""
+    block, rest = stream.read(size) + stream.readline(), ""
+    is_open = '"' in block and block.count('"') % 2
     # An inch mark opens no field, so the search for a closing quote is bounded.
-    rest = bytearray()
-    while is_open and len(rest) < _LONGEST_FIELD and (line := as_bytes(stream.readline())):
+    while is_open and len(rest) < _LONGEST_FIELD and (line := stream.readline()):
         rest += line
-        is_open = line.count(b'"') % 2 == 0
-    return block + rest if rest else block
-
-
-def _count_lines(block: bytes) -> int:
-    ends = block.count(b"\n")
-    if b"\r" in block:
-        ends += block.count(b"\r") - block.count(b"\r\n")
-    return ends + (block[-1:] not in b"\r\n")
+        is_open = line.count('"') % 2 == 0
+    return block + rest
 
 
 def _records(text: str, separator: str, first_line: int = 1) -> Iterator[tuple[int, list[str]]]:
     """Each row, after the number of the line that it starts on."""
-    lines = io.StringIO(text, newline="")
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     line = first_line
     try:
         for row in reader:
@@ -205,10 +171,9 @@ def _find_separator(text: str) -> str:
     """The one that cuts most rows to one width; of equals, the one that frees most numbers."""
 
     def merit(separator: str) -> tuple[int, float]:
-        rows = []
+        rows: list[list[str]] = []
         with suppress(ValueError):
-            for _, row in islice(_records(text, separator), TOP_ROWS):
-                rows.append(row)
+            rows.extend(row for _, row in islice(_records(text, separator), TOP_ROWS))
         widths = Counter(len(row) for row in rows if "".join(row).strip())
         width, n_rows = widths.most_common(1)[0] if widths else (0, 0)
         cells = [cell.strip() for row in rows[-10:] for cell in row[:50]]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from .cells import NUMBER_LIKE
-from .names import distinct_names
+from .names import IndexName, distinct_names
 from .options import ReadOptions
 
 TOP_ROWS = 200
@@ -36,6 +36,8 @@ def find_layout(top: Sequence[Sequence[str]], options: ReadOptions) -> Layout:
     in_use = {j for row in table for j, cell in enumerate(row[: len(rows[start])]) if cell}
     width = max(in_use) + 1
     names = distinct_names(headings[:width] or [""] * width)
+    if has_header and not headings[0]:  # R and pandas write row names first, under no heading.
+        names[0] = IndexName(names[0])
     blank = {name for j, name in enumerate(names) if j not in in_use and has_header}
     return Layout(start + has_header, names, blank)
 
@@ -50,7 +52,8 @@ def _find_start(rows: dict[int, list[str]], options: ReadOptions) -> tuple[int, 
     body = list(rows.values())[len(rows) // 2 :]
     width = sorted(map(len, body))[len(body) // 2]
     columns = [[r[j] for r in body if j < len(r) and r[j] not in missing] for j in range(width)]
-    numeric = [j for j, cells in enumerate(columns) if _mostly_numbers(cells[-9:])]
+    votes = [sum(1 if is_number_like(cell) else -1 for cell in cells[-9:]) for cells in columns]
+    numeric = [j for j, vote in enumerate(votes) if vote > 0]
     n_used = sum(map(bool, columns))
 
     def numbers_and_words(row: list[str]) -> tuple[int, int]:
@@ -68,7 +71,8 @@ def _find_start(rows: dict[int, list[str]], options: ReadOptions) -> tuple[int, 
         is_wide = 2 * n_filled(i) > n_used
         if (numbers and not words and len(row) >= width) or (is_wide and set(row) <= missing):
             if not candidates:
-                if _counts_from_zero(row[row[0] == "" :]):
+                labels = row[row[0] == "" :]  # pandas heads an array's columns 0, 1, 2, ...
+                if len(labels) > 2 and labels == [str(j) for j in range(len(labels))]:
                     return i, options.header is not False
                 candidates.append(i)
             break
@@ -101,15 +105,6 @@ def _find_start(rows: dict[int, list[str]], options: ReadOptions) -> tuple[int, 
         f"cannot tell whether the row that starts {', '.join(rows[start][:4])[:60]!r} holds "
         "column names or data. Pass --header or --no-header."
     )
-
-
-def _counts_from_zero(cells: list[str]) -> bool:
-    """That is the header that pandas writes for an array."""
-    return len(cells) > 2 and cells == [str(j) for j in range(len(cells))]
-
-
-def _mostly_numbers(cells: list[str]) -> bool:
-    return 2 * sum(bool(is_number_like(cell)) for cell in cells) > len(cells)
 
 
 def refuse_totals_row(cells: pl.DataFrame, lines: pl.Series) -> None:

@@ -7,15 +7,14 @@ from collections.abc import Sequence
 from jaxlogreg.tabular.levels import suggest
 
 
-def clean_name(cell: str) -> str:
-    name = " ".join(unicodedata.normalize("NFC", cell).split())
-    is_quoted = len(name) > 2 and name[0] == name[-1] == "'"
-    return name[1:-1] if is_quoted else name
+class IndexName(str):
+    """The name of a column that labels the rows, which is a feature only on request."""
 
 
 def distinct_names(cells: Sequence[str]) -> list[str]:
     """Names for a header's cells: `column3` for an empty one, `age_2` for a second `age`."""
-    given = [clean_name(cell) or f"column{i}" for i, cell in enumerate(cells, 1)]
+    spaced = (" ".join(unicodedata.normalize("NFC", cell).split()) for cell in cells)
+    given = [re.sub("^'(.+)'$", r"\1", name) or f"column{i}" for i, name in enumerate(spaced, 1)]
     taken = set(given)
     names: dict[str, None] = {}
     for first_choice in given:
@@ -51,17 +50,7 @@ def resolve_column(names: Sequence[str], wanted: str | int) -> str:
         if 1 <= int(key) <= len(names):
             return names[int(key) - 1]
         raise ValueError(f"There is no column {key}: positions run from 1 to {len(names)}.")
-    raise ValueError(f"There is no column {wanted!r}. {_advice(names, wanted)}")
-
-
-def has_headings(names: Sequence[str]) -> bool:
-    return not all(re.fullmatch(r"column\d+", name) for name in names)
-
-
-def _advice(names: Sequence[str], wanted: str | int) -> str:
-    if not has_headings(names):
-        return (
-            f"The file seems to have no header: give a position from 1 to {len(names)} or 'last', "
-            "or pass --header."
-        )
-    return suggest(wanted, names)
+    advice = suggest(wanted, names)
+    if all(re.fullmatch(r"column\d+", name) for name in names):
+        advice = "The file seems to have no header: give a position or 'last', or pass --header."
+    raise ValueError(f"There is no column {wanted!r}. {advice}")

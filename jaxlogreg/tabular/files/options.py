@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 FORMATS = ("csv", "tsv", "parquet", "xlsx", "libsvm")
-MISSING_WORDS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?")
+MISSING_WORDS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?", ".")
 
 
 @dataclass(frozen=True)
@@ -15,12 +15,14 @@ class ReadOptions:
     """
 
     separator: str | None = None
-    decimal: str = "."
+    decimal: str | None = None
     encoding: str = "utf-8"
     header: bool | None = None
     sheet: str | int | None = None
     format: str | None = None
     missing: tuple[str, ...] = MISSING_WORDS
+    thousands: str | None = None
+    match_case: bool | None = None
 
     def __post_init__(self) -> None:
         # A tab is hard to type in a shell.
@@ -32,12 +34,17 @@ class ReadOptions:
             raise ValueError(
                 f"--separator must be one ASCII character or 'tab', not {self.separator!r}."
             )
-        if self.decimal not in (".", ","):
+        if self.decimal is None and self.thousands:
+            object.__setattr__(self, "decimal", "," if self.thousands == "." else ".")
+        if self.decimal not in (None, ".", ","):
             raise ValueError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
+        if self.thousands and self.thousands not in {".", ",", " ", "'"} - {self.decimal}:
+            raise ValueError("--thousands must be '.' or ',', and differ from --decimal.")
         if self.format not in (None, *FORMATS):
             raise ValueError(f"--format must be one of {', '.join(FORMATS)}, not {self.format!r}.")
         if isinstance(self.missing, str):
             raise TypeError("missing must be a sequence of words, not one string.")
+        object.__setattr__(self, "missing", tuple(self.missing))
         try:
             "a".encode(self.encoding)
         except LookupError:

@@ -1,6 +1,7 @@
 """Which columns of a table to read, and what each holds."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 
 import polars as pl
 
@@ -36,7 +37,8 @@ class Plan:
         levels = text_columns if isinstance(text_columns, Mapping) else {}
         texts = {resolve_column(reader.names, name): levels.get(name, ()) for name in text_columns}
         numbers = {resolve_column(reader.names, name) for name in number_columns}
-        self._labels = {n: Spellings(texts[s]) for n, s in self.sources.items() if s in texts}
+        self._spellings = partial(Spellings, options=options, exact=reader.stores_types)
+        self._labels = {n: self._spellings(texts[s]) for n, s in self.sources.items() if s in texts}
         self.numbers = {n for n, s in self.sources.items() if s in numbers and s not in texts}
         self._declared = self.numbers | set(self._labels)
         self._dtypes: dict[str, pl.DataType] = {}
@@ -47,11 +49,8 @@ class Plan:
 
     def locate(self, reader: Reader) -> None:
         """Find the columns in a file; files may order and spell them differently."""
-        exact = set(reader.names)
-        self.sources = {
-            name: name if name in exact else resolve_column(reader.names, name)
-            for name in self.sources
-        }
+        names, known = reader.names, set(reader.names)
+        self.sources = {n: n if n in known else resolve_column(names, n) for n in self.sources}
 
     def wanted(self) -> list[str]:
         return list(dict.fromkeys(self.sources.values()))
@@ -75,7 +74,7 @@ class Plan:
             if cells.is_empty():
                 self.empty.add(name)
             if not is_number:
-                self._labels.setdefault(name, Spellings())
+                self._labels.setdefault(name, self._spellings())
         (self.numbers.add if is_number else self.numbers.discard)(name)
 
     def convert(self, column: pl.Series, lines: pl.Series) -> pl.Series:
@@ -84,10 +83,12 @@ class Plan:
             is_plain = column.dtype.is_numeric() or column.dtype == pl.Boolean
             return to_numbers(column if is_plain else as_text(column), lines, self._options)
         if name in self._labels:
-            return self._labels[name].tidy(without_missing(as_text(column), self._options))
+            return self._labels[name].tidy(as_text(column))
         dtype = self._dtypes.setdefault(column.name, column.dtype)
         if column.dtype != dtype:
             raise ValueError(
                 f"column {column.name!r} holds {column.dtype} here, but {dtype} in an earlier file."
             )
+        if dtype == pl.Enum:
+            column = column.set(without_missing(as_text(column), self._options).is_null(), None)
         return column

@@ -16,7 +16,7 @@ import sys
 import tempfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from types import ModuleType
 from typing import IO, Any
@@ -49,11 +49,8 @@ def _spool(pipe: IO[bytes] | Path) -> Path:
     """A pipe can be read once, but its column names and its rows are asked for separately."""
     with tempfile.NamedTemporaryFile(prefix="jaxlogreg-", delete=False) as copy:
         atexit.register(Path(copy.name).unlink, missing_ok=True)
-        if isinstance(pipe, Path):
-            with pipe.open("rb") as stream:
-                shutil.copyfileobj(stream, copy)
-        else:
-            shutil.copyfileobj(pipe, copy)
+        with pipe.open("rb") if isinstance(pipe, Path) else nullcontext(pipe) as stream:
+            shutil.copyfileobj(stream, copy)
     return Path(copy.name)
 
 
@@ -97,6 +94,15 @@ def errors_naming(name: FileName) -> Iterator[None]:
         raise ValueError(f"{shown}: {reason}.") from error
     except ValueError as error:
         raise ValueError(f"{shown}: {error}") from error
+
+
+@contextmanager
+def reading_as(kind: str, *errors: type[BaseException]) -> Iterator[None]:
+    try:
+        yield
+    except errors as error:
+        reason = str(error).partition("\n")[0]
+        raise ValueError(f"cannot read this as {kind} ({reason}). See --format.") from error
 
 
 def import_extra(module: str, purpose: str) -> ModuleType:

@@ -66,8 +66,7 @@ def read_table(
             column = pl.concat(pieces, rechunk=False)
             if column.dtype == pl.String:
                 plan.classify(column)
-                column = plan.convert(column, lines)
-            elif name not in plan.numbers:
+            if column.dtype == pl.String or name not in plan.numbers:
                 column = plan.convert(column, lines)
             table.append(whole_as_integers(column) if column.dtype == pl.Float64 else column)
     return pl.DataFrame(table)
