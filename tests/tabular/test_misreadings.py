@@ -198,6 +198,11 @@ def test_parquet_from_pandas(cli, graded, way, dtype):
         assert_allclose(chances, [0.25, 0.5, 0.75] * 4, atol=1e-4)
 
 
+def test_a_categorical_of_flags_keeps_its_classes(cli, graded):
+    graded.assign(y=graded["y"].eq("bad").astype(int).astype("category")).to_parquet("a.parquet")
+    assert cli("fit a.parquet --target y")["classes"] == [0, 1]
+
+
 def test_an_index_serves_on_request(cli, graded):
     graded.to_parquet("a.parquet")
     assert list(terms(cli("fit a.parquet --target y --features id"))) == ["Intercept", "id"]

@@ -33,7 +33,7 @@ class Spellings:
         self._options = options or ReadOptions()
         known = pl.Series([str(level) for level in levels], dtype=pl.String)
         self._levels, self._is_exact = set(known) - {""}, exact and known.is_empty()
-        self._chosen = dict(zip(self._keys(known).reverse(), known.reverse(), strict=True))
+        self._chosen: dict[str, str] = dict(zip(self._keys(known)[::-1], known[::-1], strict=True))
 
     def _keys(self, labels: pl.Series) -> pl.Series:
         keys = _trimmed(labels.str.normalize("NFKC"))
@@ -57,7 +57,7 @@ class Spellings:
                 continue
             elif self._is_exact:
                 continue
-            elif (chosen := self._chosen.setdefault(key, typed)) != typed and labels.name:
+            elif (chosen := self._chosen.setdefault(key, str(typed))) != typed and labels.name:
                 pair = f"{labels.name!r} has the labels {chosen!r} and {typed!r}"
                 is_code = typed.rstrip(".") != chosen.rstrip(".") and not _is_word(key)
                 if is_code and self._options.match_case is None and not self._levels:

@@ -61,13 +61,13 @@ class ParquetReader:
             yield from file.iter_batches(rows, columns=list(columns))
 
     def _typed(self, cells: pl.DataFrame) -> pl.DataFrame:
-        """With pandas' categoricals as enums. The file keeps an order only for levels of text."""
+        """pandas' categoricals, but for flags, as enums. The file keeps the order only of text."""
         for name in self._categorical & set(cells.columns):
             if name not in self._levels and cells.height:
                 parts = (batch[0] for batch in self._batches([name], 1 << 20))
                 own = [pl.Series(getattr(p, "dictionary", None) or p.unique()) for p in parts]
                 self._levels[name] = pl.concat(own).drop_nulls().unique(maintain_order=True)
-            if (levels := self._levels.get(name)) is not None and levels.dtype != pl.Boolean:
+            if (levels := self._levels.get(name)) is not None and set(levels[:3]) - {0, 1}:
                 levels = levels if levels.dtype == pl.String else levels.sort()
                 texts = as_text(whole_as_integers(levels) if levels.dtype.is_float() else levels)
                 column = cells[name].alias("").cast(levels.dtype).replace_strict(levels, texts)
