@@ -15,7 +15,7 @@ def detached_model(
 ) -> Model:
     """`some` of the rows supply the classes and the schema. Call it under `Arithmetic`."""
     if (result.status == Status.INVALID).any():
-        raise ValueError("X holds NaN, infinity, or values so large that their squares overflow")
+        raise ValueError(f"X holds NaN, infinity, or {reporting.OUT_OF_RANGE}")
     reporting.raise_for_bad_data(result.status, some)
     statistics = measure(problem, result, weight_kind)
     labels = some.labels

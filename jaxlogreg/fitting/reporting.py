@@ -22,6 +22,7 @@ _TROUBLE = {
     Status.ONE_CLASS: "lacking a class",
     Status.INVALID: "invalid (NaN, infinity, bad labels or weights)",
 }
+OUT_OF_RANGE = "values whose squares overflow or underflow: rescale the largest or smallest column"
 
 
 def warn(message: str, category: type[Warning]) -> None:
@@ -43,7 +44,7 @@ def raise_for_bad_data(status: np.ndarray, data: Dataset) -> None:
     if (status == Status.INVALID).any():
         names = data.schema.encoder and data.schema.feature_names
         require_finite(data.X, "X", names)
-        raise ValueError("X, the weights or the offset hold values so large that squares overflow")
+        raise ValueError(f"X, the weights or the offset hold {OUT_OF_RANGE}")
     if (status == Status.ONE_CLASS).any():
         raise ValueError("y has only one class among the rows that have weight")
 

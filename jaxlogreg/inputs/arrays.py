@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxlogreg.planning.plan import MAX_PARAMETERS
 from jaxlogreg.tabular.frames import column_values
 
 _READ_IN_PLACE = (np.float64, np.float32, np.int64, np.int32, np.int8, np.uint8, np.bool_)
@@ -56,6 +57,8 @@ def as_matrix(X: Any, name: str = "X") -> Any:
 def _as_csr(X: Any, name: str) -> Any:
     from scipy import sparse
 
+    if X.ndim == 2 and X.shape[1] > MAX_PARAMETERS:
+        raise ValueError(f"{name} has {X.shape[1]:,} columns; the limit is {MAX_PARAMETERS:,}")
     rows = sparse.csr_array(X.reshape(-1, 1) if X.ndim == 1 else X)
     rows.data = as_numbers(rows.data, name)
     if not rows.has_canonical_format:

@@ -71,3 +71,10 @@ def test_empty_columns_take_little_more_than_their_coefficients(l1_ratio):
     narrow = jlr.fit(rows[:, columns[:5]].toarray(), y[:100], alpha=0.1, l1_ratio=l1_ratio)
     np.testing.assert_allclose(model.coef[columns[:5]], narrow.coef, atol=1e-6)
     assert np.count_nonzero(model.coef) == np.count_nonzero(narrow.coef)
+
+
+@pytest.mark.parametrize("fit", [jlr.fit, jlr.fit_path, jlr.fit_many])
+def test_too_many_columns_are_refused_before_any_is_stored(fit):
+    rows = sparse.csr_array((X[:, 0], (np.arange(len(X)), np.arange(len(X)))), (len(X), 2**31))
+    with pytest.raises(ValueError, match="2,147,483,648 columns; the limit"):
+        fit(rows, y)

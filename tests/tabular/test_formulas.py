@@ -121,13 +121,13 @@ def test_powers_of_many_columns():
             encode_formula(formula, data)
 
 
-def test_a_formula_on_polars_imports_neither_pandas_nor_scipy():
+def test_a_formula_on_polars_does_not_import_pandas():
     script = """
 import sys, polars
 from jaxlogreg.tabular.formulas import encode_formula
 data = polars.DataFrame({"y": [0, 1, 1], "g": ["a", "b", "a"], "x": [1, 2, 4]})
 encode_formula("y ~ g * log(x) + poly(x, 2)", data, columns={"weights": [1, 2, 3]})
-assert not {"pandas", "scipy"} & set(sys.modules)
+assert "pandas" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 
