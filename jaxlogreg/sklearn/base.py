@@ -9,17 +9,19 @@ from sklearn import exceptions, linear_model
 from sklearn.utils import check_scalar
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _check_sample_weight, validate_data
+from sklearn.utils.validation import validate_data
 
 import jaxlogreg.exceptions
-from jaxlogreg.engine.absent import solve_present
 from jaxlogreg.engine.batches import solve_problem
 from jaxlogreg.families import family_for
 from jaxlogreg.fitting import reporting
+from jaxlogreg.inputs.arrays import as_amounts, as_column, as_numbers
 from jaxlogreg.inputs.dataset import Dataset, read_features
 from jaxlogreg.inputs.labels import Labels
 from jaxlogreg.inputs.settings import Settings
+from jaxlogreg.planning.problem import Problem
 from jaxlogreg.results.model import Model
+from jaxlogreg.routes.smooth import tolerance
 from jaxlogreg.solvers.rules import SOLVERS
 
 UNSET = "deprecated"
@@ -35,7 +37,8 @@ SKLEARN_SOLVERS = (
     "sag",
     "saga",
 )
-DEFAULT_MAX_ITER = 100
+DEFAULT_MAX_ITER = 20_000
+"""No solver's own limit is higher. scikit-learn's 100 would stop hard fits short."""
 TINY = 10_000
 """scikit-learn wants equivalent fits to agree to seven digits. Up to this size that is cheap."""
 PENALTIES = {UNSET: None, "elasticnet": None, "l1": 1.0, "l2": 0.0, None: 0.0}
@@ -61,29 +64,36 @@ class Estimator(linear_model.LogisticRegression):
         return PENALTIES[self.penalty]
 
     def _settings(self, alpha: float, l1_ratio: float) -> Settings:
-        """scikit-learn's defaults would stop short of the optimum, so they stand for `fit`'s."""
         check_scalar(self.tol, "tol", Real, min_val=0)
         check_scalar(self.max_iter, "max_iter", Integral, min_val=0)
         if isinstance(self.solver, str) and self.solver not in (*SKLEARN_SOLVERS, *SOLVERS):
             names = ", ".join(map(repr, sorted({*SKLEARN_SOLVERS, *SOLVERS})))
             raise ValueError(f"solver must be one of {names}, not {self.solver!r}")
-        solver = "auto" if self.solver in SKLEARN_SOLVERS else self.solver
-        is_limited = self.max_iter < DEFAULT_MAX_ITER or (
-            solver != "auto" and self.max_iter > DEFAULT_MAX_ITER
-        )
         return Settings(
-            solver=solver,
-            max_iter=self.max_iter if is_limited else None,
-            # scikit-learn's tolerance is on the gradient, and ours on the cost: its square.
-            tol=None if self.tol > 1e-8 else max(self.tol**2, 1e-20),
+            solver="auto" if self.solver in SKLEARN_SOLVERS else self.solver,
+            max_iter=None if self.max_iter == DEFAULT_MAX_ITER else min(self.max_iter, 2**31 - 1),
             alpha=alpha,
             l1_ratio=l1_ratio,
             fit_intercept=self.fit_intercept,
             class_weight=self.class_weight,
         )
 
+    def _prepare(self, data: Dataset, settings: Settings) -> tuple[Problem, Settings]:
+        """The fit is as accurate as `fit`'s, or more where `tol` on the gradient needs that."""
+        if data.weights is not None and not (data.weights % 1).any():
+            settings = replace(settings, weight_kind="frequency")
+        problem = data.problem(settings)
+        # The gradient's square is at most the gap in the cost times a column's mean square.
+        some = data.X[:: 1 + problem.n_rows // 256].astype(np.float64)
+        tol = max(self.tol**2 / max((some * some).mean(0).max(), 1), 1e-22)
+        is_tight = tol < tolerance(problem, settings).min()
+        return problem, replace(settings, tol=tol) if is_tight else settings
+
     def _read(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, np.ndarray, Dataset]:
         """The checked X, the class indices, and both as a dataset."""
+        # scikit-learn would read the values under a mask.
+        X = as_numbers(X, "X") if np.ma.is_masked(X) else X
+        y = as_column(y, "y", len(y))[0] if np.ma.is_masked(y) else y
         X, y = validate_data(self, X, y, accept_sparse="csr", dtype=[np.float64, np.float32])
         check_classification_targets(y)
         classes, index = np.unique(y, return_inverse=True)
@@ -92,19 +102,21 @@ class Estimator(linear_model.LogisticRegression):
                 "This solver needs samples of at least 2 classes in the data, but the data "
                 f"contains only one class: {classes[0]}"
             )
-        weights = None
-        if sample_weight is not None or self.class_weight is not None:
-            weights = _check_sample_weight(
-                sample_weight, X, dtype=np.float64, ensure_non_negative=True
-            )
+        weights = as_amounts(sample_weight, "sample_weight", len(y))
         if self.class_weight is not None:
+            weights = np.ones(len(y)) if weights is None else weights
             with np.errstate(divide="ignore"):  # balancing a class that has no weight
                 factors = compute_class_weight(
                     self.class_weight, classes=classes, y=y, sample_weight=weights
                 )
             weights = np.where(weights == 0, 0, factors[index]) * weights
-            if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
-                raise ValueError("class_weight must be finite, not negative and not all zero")
+            if not (np.isfinite(weights).all() and weights.min() >= 0):
+                raise ValueError("class_weight must be finite and not negative")
+        if weights is not None and not (totals := np.bincount(index, weights)).all():
+            raise ValueError(
+                f"The weights of class {classes.tolist()[totals.argmin()]!r} are all zero, so its "
+                "intercept would be infinite. Leave out its rows, or give them weight."
+            )
         matrix, schema = read_features(X, Settings())
         if hasattr(self, "feature_names_in_"):
             import pandas as pd
@@ -118,14 +130,11 @@ class Estimator(linear_model.LogisticRegression):
         return X, index, Dataset(matrix, labels, schema, weights)
 
     def _fit_model(self, data: Dataset, settings: Settings, start: Any = None) -> Model:
-        """Unlike in `fit`, a class whose rows have no weight stays a class."""
-        problem = data.problem(settings)
-        is_unsteered = settings.solver == "auto" and settings.max_iter is None
-        if is_unsteered and problem.job.is_smooth and problem.n_rows * problem.n_columns <= TINY:
-            settings = replace(settings, tol=1e-18)
-        result = solve_present(
-            problem, lambda own: solve_problem(own, settings, start if own is problem else None)
-        )
+        problem, settings = self._prepare(data, settings)
+        is_tiny = problem.job.is_smooth and problem.n_rows * problem.n_columns <= TINY
+        if is_tiny and settings.solver == "auto" and self.max_iter >= 100:
+            settings = replace(settings, tol=min(settings.tol or 1, 1e-18))
+        result = solve_problem(problem, settings, start)
         reporting.raise_for_bad_data(result.status, data)
         model = Model(result, data.labels.classes, data.labels.event, data.schema, settings, data)
         if model.status == "separated":

@@ -1,5 +1,7 @@
 """`LogisticRegressionCV`."""
 
+import inspect
+from copy import copy
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
@@ -7,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 import sklearn
 from sklearn import linear_model
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
-from sklearn.utils import check_scalar
+from sklearn.utils import _safe_indexing, check_scalar  # both are documented as public
 from sklearn.utils.metadata_routing import process_routing
-from sklearn.utils.validation import _check_method_params
 
 from jaxlogreg.engine.absent import NEVER
 from jaxlogreg.families import family_for
@@ -36,6 +38,19 @@ FAST_SCORERS = {
     "neg_log_loss": ("log_loss", -1),
     "roc_auc": ("auc", 1),
 }
+
+
+def _with_labels(scorer: Any, classes: np.ndarray) -> Any:
+    """A scorer that is told of all classes, which a fold may lack, if its metric takes `labels`.
+
+    No public name leads from a scorer to its metric. Without these two it is used as it is.
+    """
+    metric, given = getattr(scorer, "_score_func", None), getattr(scorer, "_kwargs", None)
+    if metric is None or given is None or "labels" not in inspect.signature(metric).parameters:
+        return scorer
+    scorer = copy(scorer)
+    scorer._kwargs = {"labels": classes, **given}
+    return scorer
 
 
 class LogisticRegressionCV(Estimator, linear_model.LogisticRegressionCV):
@@ -109,7 +124,7 @@ class LogisticRegressionCV(Estimator, linear_model.LogisticRegressionCV):
         thetas = np.empty((*grid, n_outputs, 1 + X.shape[1]))
         self.scores_, self.n_iter_ = np.empty(grid), np.empty(grid, np.int32)
         for ratio, settings in enumerate(candidates):
-            paths = FoldPaths(data, data.problem(settings), settings, folds, alphas, False)
+            paths = FoldPaths(data, *self._prepare(data, settings), folds, alphas, False)
             for index, result in paths.solve(ConvergenceWarning):
                 thetas[index, ratio], self.n_iter_[index, ratio] = result.theta, result.n_iter
                 self.scores_[index, ratio] = self._score_fold(
@@ -183,7 +198,10 @@ class LogisticRegressionCV(Estimator, linear_model.LogisticRegressionCV):
     def _score_fold(
         self, X: Any, y: np.ndarray, data: Dataset, rows: np.ndarray, thetas: Any, params: Any
     ) -> np.ndarray:
-        params = _check_method_params(X, params, rows)
+        params = {
+            name: _safe_indexing(own, rows) if np.shape(own)[:1] == y.shape else own
+            for name, own in params.items()
+        }
         weights = params.get("sample_weight")
         is_named = self.scoring is None or isinstance(self.scoring, str)
         if is_named and self.scoring in FAST_SCORERS and params.keys() <= {"sample_weight"}:
@@ -196,7 +214,10 @@ class LogisticRegressionCV(Estimator, linear_model.LogisticRegressionCV):
             return sign * held_out_scores(
                 data, rows, weights, thetas, scoring, family_for(len(self.classes_))
             )
-        scorer, classes, X, y = self._get_scorer(), np.arange(len(self.classes_)), X[rows], y[rows]
+        classes, X, y = np.arange(len(self.classes_)), X[rows], y[rows]
+        scorer = _with_labels(
+            get_scorer("accuracy" if self.scoring in (None, "warn") else self.scoring), classes
+        )
         return np.array([scorer(fitted_estimator(own, classes), X, y, **params) for own in thetas])
 
     def _best(self) -> tuple[np.ndarray, np.ndarray]:

@@ -7,7 +7,6 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_scalar
 
-from jaxlogreg.engine.absent import NEVER
 from jaxlogreg.sklearn.base import DEFAULT_MAX_ITER, UNSET, Estimator, is_default
 
 
@@ -84,4 +83,4 @@ class LogisticRegression(Estimator):
             return None
         coef = coef.toarray() if sparse.issparse(coef) else coef
         theta = np.column_stack([self.intercept_ * self.fit_intercept, coef]).astype(np.float64)
-        return theta.reshape(1, -1) if abs(theta).max() < -NEVER / 2 else None
+        return theta.reshape(1, -1)

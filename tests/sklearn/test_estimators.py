@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
+import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn import linear_model
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.exceptions import ConvergenceWarning
@@ -17,7 +19,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from jaxlogreg.sklearn import LogisticRegression, LogisticRegressionCV
-from tests.reference import assert_at_optimum, simulate
+from tests.reference import assert_at_optimum, simulate, with_ones
 
 X, Y = simulate(120, 6)
 TIGHT = {"tol": 1e-10, "max_iter": 5000, "random_state": 0}
@@ -129,12 +131,63 @@ def test_a_class_with_a_single_row(refit):
     assert abs(estimator.scores_).max() < 1 and abs(estimator.intercept_).max() < 10
 
 
-def test_a_class_without_weight_stays_a_class():
-    X, y = simulate(120, 6, n_classes=3)
-    estimator = LogisticRegression(alpha=2).fit(X, y, y != 1)
-    # Two softmax classes share the coefficients, which halves the ridge.
-    expected = LogisticRegression().fit(X[y != 1], y[y != 1]).predict_proba(X)
-    assert_allclose(estimator.predict_proba(X), np.insert(expected, 1, 0, axis=1), atol=1e-6)
+@pytest.mark.parametrize("kind", [LogisticRegression, LogisticRegressionCV])
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_a_class_without_weight_is_an_error(kind, n_classes, class_weight):
+    X, y = simulate(120, 6, n_classes=n_classes)
+    with pytest.raises(ValueError, match="weights of class 1 are all zero"):
+        kind(class_weight=class_weight).fit(X, y, y != 1)
+    with pytest.raises(ValueError, match="weights of class 0 are all zero"):
+        kind(class_weight={0: 0}).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("n_classes", "scoring"),
+    [(2, "neg_brier_score"), (3, "neg_brier_score"), (3, "f1_macro"), (3, "neg_log_loss")],
+)
+def test_scorers_are_told_of_a_class_that_a_fold_lacks(n_classes, scoring):
+    y = np.where(np.arange(len(Y)) < 3, n_classes - 1, Y * (n_classes - 2))
+    options = {"Cs": CS, "scoring": scoring}
+    ours = quietly(LogisticRegressionCV(**options), X, y)
+    theirs = quietly(linear_model.LogisticRegressionCV(**options, **TIGHT), X, y)
+    assert_same(ours, theirs, ["scores_", "C_"])
+
+
+@pytest.mark.parametrize("tol", [1e-4, 1e-6, 1e-7])
+@pytest.mark.parametrize("solver", ["lbfgs", "gd", "cg"])
+def test_tol_bounds_the_gradient(tol, solver):
+    X, y = simulate(3000, 8)
+    X = X * [1e4, 1, 1, 1, 30, 1, 1, 1]
+    fitted = LogisticRegression(tol=tol, solver=solver).fit(X, y)
+    residuals = fitted.predict_proba(X)[:, 1] - y
+    assert abs(residuals @ X + fitted.coef_[0]).max() / len(y) <= tol
+
+
+@pytest.mark.parametrize("max_iter", [3, 100, 120])
+def test_max_iter_bounds_the_iterations(max_iter):
+    rng = np.random.default_rng(0)
+    X = sparse.csr_array(rng.poisson(3 / np.arange(1, 6001) ** 0.7, (400, 6000)))
+    y = rng.integers(3, size=400)
+    with pytest.warns(ConvergenceWarning, match="max_iter"):
+        fitted = LogisticRegression(C=1e4, solver="gd", max_iter=max_iter).fit(X, y)
+    assert fitted.n_iter_[0] == max_iter
+
+
+def test_whole_weights_count_rows():
+    counts = 1 + np.arange(len(Y)) % 3
+    table = LogisticRegression(None, l1_ratio=1).fit(X, Y, counts).model_.table()
+    expected = sm.Logit(Y.repeat(counts), with_ones(X.repeat(counts, 0))).fit(disp=0).bse
+    assert_allclose(table.std_error, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["X", "y", "sample_weight"])
+def test_a_masked_value_is_missing(name):
+    data = {"X": X, "y": Y, "sample_weight": WEIGHTS}
+    data[name] = np.ma.array(data[name])
+    data[name][5] = np.ma.masked
+    with pytest.raises(ValueError, match=r"NaN|missing value in row 5"):
+        LogisticRegression().fit(**data)
 
 
 def test_inside_other_estimators():
