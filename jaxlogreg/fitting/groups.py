@@ -1,16 +1,18 @@
 """One model for each group of a data frame."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from jaxlogreg.fitting.many import fit_members
+from jaxlogreg.fitting.many import fit_kinds
 from jaxlogreg.inputs.arrays import is_sparse
 from jaxlogreg.inputs.dataset import Dataset, read_arrays, read_formula
-from jaxlogreg.inputs.member_labels import MemberLabels
+from jaxlogreg.inputs.member_labels import MemberLabels, encode_member_labels
 from jaxlogreg.inputs.members import Members
 from jaxlogreg.inputs.settings import Settings
+from jaxlogreg.results.mixed import MixedModels
 from jaxlogreg.results.models import Models
 from jaxlogreg.rows.threads import in_threads
 
@@ -27,7 +29,7 @@ def fit_groups(
     trials: str | None = None,
     start: Any = None,
     **options: Any,
-) -> Models:
+) -> Models | MixedModels:
     """Fit `formula`, or `target` on `features`, within each group of the columns `by`.
 
     By default the features are all the other columns. Levels and transforms are learned from all
@@ -38,6 +40,9 @@ def fit_groups(
     if (formula is None) == (target is None):
         raise ValueError("Give either a formula or target=")
     settings, frame = Settings.from_keywords(options), nw.from_native(data, eager_only=True)
+    class_weight = settings.class_weight
+    if is_balanced := isinstance(class_weight, str) and class_weight == "balanced":
+        settings = replace(settings, class_weight=None)
     keys = [by] if isinstance(by, str) else list(by)
     columns = {"weights": weights, "offset": offset, "trials": trials}
     named = [*keys, *filter(None, [target, *columns.values()])]
@@ -52,8 +57,10 @@ def fit_groups(
         per_row = {role: name and frame[name].to_native() for role, name in columns.items()}
         dataset = read_arrays(X.to_native(), frame[str(target)].to_native(), settings, **per_row)
     group_of_row, names = _groups([frame[key] for key in keys], dataset.kept)
+    if is_balanced:
+        dataset = _balanced(dataset, group_of_row)
     members = _split(dataset, group_of_row, np.broadcast_to(settings.alpha, len(names)))
-    return fit_members(members, settings, start, names)
+    return fit_kinds(members, replace(settings, class_weight=class_weight), start, names)
 
 
 def _groups(keys: list[Any], kept: np.ndarray | None) -> tuple[np.ndarray, list[Any]]:
@@ -77,6 +84,19 @@ def _groups(keys: list[Any], kept: np.ndarray | None) -> tuple[np.ndarray, list[
     return group_of_row, list(zip(*parts, strict=True))
 
 
+def _balanced(data: Dataset, group_of_row: np.ndarray) -> Dataset:
+    """Each group's classes get equal shares of that group's weight."""
+    if data.trials is not None:
+        raise ValueError("class_weight does not apply with trials")
+    n_classes = len(data.labels.classes)
+    cell = group_of_row * n_classes + data.labels.indices
+    totals = np.bincount(cell, data.weights, (group_of_row.max() + 1) * n_classes)
+    by_group = totals.reshape(-1, n_classes)
+    share = by_group.sum(1) / np.maximum(np.count_nonzero(by_group, axis=1), 1)
+    factors = (share.repeat(n_classes) / np.where(totals > 0, totals, 1))[cell]
+    return replace(data, weights=factors if data.weights is None else factors * data.weights)
+
+
 def _split(data: Dataset, group_of_row: np.ndarray, alpha: np.ndarray) -> Members:
     if data.offset is not None and data.offset.ndim > 1:
         raise ValueError("In a batch, offset applies only to two classes")
@@ -97,6 +117,9 @@ def _split(data: Dataset, group_of_row: np.ndarray, alpha: np.ndarray) -> Member
         return [values[start:stop] for start, stop in edges]
 
     labels = MemberLabels(split(data.labels.y), data.labels.classes[None], data.labels.event)
+    if labels.event is None:  # a group may lack some of the classes
+        labels = encode_member_labels(labels.y, [], None, None)
+        labels = replace(labels, classes=data.labels.classes[labels.classes])
     per_row = map(split, (data.weights, data.offset, data.trials))
     return Members(split(data.X), labels, data.schema, alpha.astype(np.float64), *per_row)
 

@@ -9,8 +9,10 @@ from jaxlogreg.engine.batches import solve_batch
 from jaxlogreg.fitting import reporting
 from jaxlogreg.fitting.start import read_start
 from jaxlogreg.inputs.members import Members, read_members
+from jaxlogreg.inputs.problem import check_total_size
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.planning.result import Result
+from jaxlogreg.results.mixed import MixedModels
 from jaxlogreg.results.models import Models
 from jaxlogreg.tabular.frames import column_names, is_frame
 
@@ -25,7 +27,7 @@ def fit_many(
     start: Any = None,
     model_axis: int | None = None,
     **options: Any,
-) -> Models:
+) -> Models | MixedModels:
     """Fit k models at once. The model index comes first, and the options are those of `fit`.
 
     `X` is (n, d) and shared, (k, n, d), or a list of matrices with different row counts. `Y`,
@@ -34,6 +36,7 @@ def fit_many(
 
     JAX arrays that are sharded by model are fitted where they lie, each device its own models.
     A model whose data is bad is flagged in `status`, and one warning sums up all such trouble.
+    Models that differ in their levels or their number of classes come back as `MixedModels`.
 
     >>> X = [[0], [0], [1], [1], [1]]
     >>> np.exp(fit_many(X, [[0, 1, 0, 1, 1], [0, 1, 0, 0, 1]]).coef).round(3)
@@ -44,7 +47,20 @@ def fit_many(
     per_row = {"weights": weights, "offset": offset, "trials": trials}
     members = read_members(X, Y, settings, per_row, model_axis)
     names = column_names(Y) if is_frame(Y) else None
-    return fit_members(members, settings, start, names)
+    return fit_kinds(members, settings, start, names)
+
+
+def fit_kinds(
+    members: Members, settings: Settings, start: Any, names: list[Any] | None
+) -> Models | MixedModels:
+    if members.schemas is None and members.labels.kinds is None:
+        return fit_members(members, settings, start, names)
+    if start is not None:
+        raise ValueError("start needs models that agree in their terms and number of classes")
+    parts = [(places, _fit(own, settings)) for places, own in members.kinds()]
+    models = MixedModels(parts, names)
+    reporting.warn_about_batch(models.status_codes)
+    return models
 
 
 def fit_members(
@@ -55,7 +71,16 @@ def fit_members(
     *,
     is_trusted: bool = False,
 ) -> Models:
+    models = replace(_fit(members, settings, start, is_trusted), names=names)
+    reporting.warn_about_batch(models.status_codes)
+    return models
+
+
+def _fit(
+    members: Members, settings: Settings, start: Any = None, is_trusted: bool = False
+) -> Models:
     n_models, n_classes = len(members), members.labels.classes.shape[1]
+    check_total_size(n_models, n_classes, members.schema.n_columns)
     if members.homes and len(members.homes) > 1:  # each device fits its own models
         settings = replace(settings, compile=True)
     batch = members.batch(settings)
@@ -75,15 +100,5 @@ def fit_members(
     else:
         result = solve_batch(batch, settings, theta, is_trusted=is_trusted)
     classes = np.broadcast_to(members.labels.classes, (n_models, n_classes))
-    models = Models(
-        result,
-        members.alpha,
-        classes,
-        members.labels.event,
-        members.schema,
-        settings,
-        members,
-        names,
-    )
-    reporting.warn_about_batch(models.status_codes)
-    return models
+    event = members.labels.event
+    return Models(result, members.alpha, classes, event, members.schema, settings, members)

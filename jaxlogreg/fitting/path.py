@@ -1,6 +1,5 @@
 """Fitting one model at many penalties."""
 
-from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -10,10 +9,13 @@ from jaxlogreg.engine.paths import SMALLEST_L1_RATIO, largest_alpha, solve_path
 from jaxlogreg.fitting import reporting
 from jaxlogreg.inputs.arrays import as_numbers, require_finite
 from jaxlogreg.inputs.dataset import Dataset, read_data
+from jaxlogreg.inputs.problem import check_total_size
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.planning.hardware import on_device
 from jaxlogreg.planning.problem import Problem
 from jaxlogreg.results.models import Models
+
+MAX_ALPHAS = 100_000
 
 
 def fit_path(
@@ -37,7 +39,7 @@ def fit_path(
     """
     data, settings = read_data(X, y, path_settings(l1_ratio, options), weights, offset, trials)
     with on_device(settings.device):
-        problem = data.problem(replace(settings, alpha=1.0))
+        problem = data.problem(settings)
         values = choose_alphas(data, problem, alphas, min_ratio)
         result = solve_path(problem, settings, values)
     reporting.raise_for_bad_data(result.status, data)
@@ -52,13 +54,18 @@ def path_settings(l1_ratio: float, options: dict[str, Any]) -> Settings:
         raise TypeError("A path takes alphas=, not alpha=")
     if options.get("firth"):
         raise ValueError("firth is a penalty of its own, so it does not apply along a path")
-    return Settings.from_keywords({**options, "l1_ratio": l1_ratio})
+    return Settings.from_keywords({**options, "alpha": 1.0, "l1_ratio": l1_ratio})
 
 
 def choose_alphas(
     data: Dataset, problem: Problem, alphas: Any, min_ratio: float | None
 ) -> np.ndarray:
-    if not isinstance(alphas, Integral):
+    is_count = isinstance(alphas, Integral)
+    count = alphas if is_count else len(alphas) if isinstance(alphas, range) else np.size(alphas)
+    if count > MAX_ALPHAS:
+        raise ValueError(f"{count:,} alphas are too many: the limit is {MAX_ALPHAS:,}")
+    check_total_size(count, len(data.labels.classes), problem.n_columns)
+    if not is_count:
         values = np.atleast_1d(as_numbers(alphas, "alphas")).astype(np.float64)
         if values.ndim != 1 or not len(values) or not (np.isfinite(values) & (values >= 0)).all():
             raise ValueError("alphas must be a count, or values that are finite and not negative")

@@ -1,6 +1,6 @@
 """Reading the data of a batch. Bad shapes raise; bad values only flag the model that has them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,8 +8,9 @@ import numpy as np
 
 from jaxlogreg.engine.batches import Batch
 from jaxlogreg.families import Family, family_for
+from jaxlogreg.inputs.alignment import require_aligned
 from jaxlogreg.inputs.arrays import as_matrix, as_numbers, from_dlpack, is_sparse
-from jaxlogreg.inputs.dataset import Dataset, read_features
+from jaxlogreg.inputs.dataset import Dataset, check_frequencies, read_features
 from jaxlogreg.inputs.device_stack import DeviceStack, model_homes
 from jaxlogreg.inputs.labels import Labels
 from jaxlogreg.inputs.member_labels import MemberLabels, encode_member_labels
@@ -26,7 +27,7 @@ class Members:
 
     X is shared (n, d), a stack (k, n, d) or a list. Values per row are (1, n), (k, n) or a list;
     anything that gives such rows when indexed will do, so that they can be made on demand.
-    `homes` is as in `Batch`.
+    `homes` is as in `Batch`. Where the models differ in their terms, each has one of `schemas`.
     """
 
     X: Any
@@ -37,9 +38,34 @@ class Members:
     offset: Any = None
     trials: Any = None
     homes: list[Any] | None = None
+    schemas: list[Schema] | None = None
 
     def __len__(self) -> int:
         return len(self.alpha)
+
+    def kinds(self) -> Iterator[tuple[np.ndarray, "Members"]]:
+        """The models that agree in their terms, number of classes and event, and their places."""
+        labels, places = self.labels, dict[Any, list[int]]()
+        schemas = self.schemas or [self.schema] * len(self)
+        kinds: Any = (
+            (labels.classes.shape[1], labels.event) if labels.kinds is None else labels.kinds
+        )
+        for index, kind in enumerate(np.broadcast_to(kinds, (len(self), 2)).tolist()):
+            places.setdefault((*kind, id(schemas[index])), []).append(index)
+        for (count, event, _), own in places.items():
+
+            def pick(values: Any, own: list[int] = own) -> Any:
+                if values is None or len(values) == 1:
+                    return values
+                parts = [values[index] for index in own]
+                return parts if isinstance(values, list) else np.stack(parts)
+
+            X = pick(self.X) if isinstance(self.X, list) or self.X.ndim == 3 else self.X
+            event = event if count == 2 else None
+            kept = MemberLabels(pick(labels.y), pick(labels.classes)[:, :count], event)
+            schema = replace(schemas[own[0]], has_offset=self.schema.has_offset)
+            per_row = map(pick, (self.weights, self.offset, self.trials))
+            yield np.array(own), Members(X, kept, schema, self.alpha[own], *per_row)
 
     def family(self, settings: Settings) -> Family:
         return family_for(self.labels.classes.shape[1], settings.multiclass)
@@ -110,20 +136,32 @@ def read_members(
         raise ValueError(f"model_axis must be 0 or 1, not {model_axis!r}")
     if settings.class_weight is not None:
         raise ValueError("class_weight does not apply to a batch: pass each model's weights")
+    given = {name: values for name, values in per_row.items() if values is not None}
+    _require_aligned({"X": X, "Y": Y, **given})
     X, Y = from_dlpack(X), from_dlpack(Y)
     homes = model_homes(X, 3, settings)
     if homes and len(X) > 1 and not settings.firth:
-        X, schema = DeviceStack(X), Schema(X.shape[2])
+        X, schemas = DeviceStack(X), [Schema(X.shape[2])]
     else:
         homes = None if model_axis else model_homes(Y, 2, settings)
-        X, schema = _read_matrices(X, settings)
+        X, schemas = _read_matrices(X, settings)
         homes = None if isinstance(X, list) else homes
     is_list = isinstance(X, list)
     read = _list_reader(X) if is_list else _array_reader(X, model_axis)
-    level_order = None if is_list or is_frame(Y) or np.ndim(Y) != 1 else column_values(Y)[1]
-    Y = read(Y, "Y", lambda values, _: column_values(values)[0])
-    given = {name: values for name, values in per_row.items() if values is not None}
+    orders = []
+
+    def read_labels(values: Any, _: str) -> np.ndarray:
+        if np.ma.is_masked(values):
+            filler = np.nan if values.dtype.kind in "biuf" else None
+            values = np.where(values.mask, filler, values.data)  # type: ignore[call-overload]
+        values, order = column_values(values)
+        orders.append(order)
+        return values
+
+    Y = read(Y, "Y", read_labels)
     numbers = {name: read(values, name, as_numbers) for name, values in given.items()}
+    for weights in numbers.get("weights", ()) if settings.weight_kind == "frequency" else ():
+        check_frequencies(settings, weights[np.isfinite(weights)])
 
     alpha = np.atleast_1d(as_numbers(settings.alpha, "alpha")).astype(np.float64)
     if alpha.ndim != 1 or not (np.isfinite(alpha) & (alpha >= 0)).all():
@@ -133,39 +171,79 @@ def read_members(
     if len(set(counts.values()) - {1}) > 1 or not all(counts.values()):
         sizes = ", ".join(f"{name} has {count}" for name, count in counts.items() if count != 1)
         raise ValueError(f"The number of models must agree and not be zero, but {sizes}")
-    labels = encode_member_labels(Y, level_order, settings.event, numbers.get("trials"))
+    labels = encode_member_labels(Y, orders, settings.event, numbers.get("trials"))
     if "offset" in numbers and labels.event is None:
         raise ValueError("In a batch, offset applies only to two classes")
-    schema = replace(schema, has_offset="offset" in numbers)
+    schema = replace(schemas[0], has_offset="offset" in numbers)
     alpha = np.broadcast_to(alpha, max(counts.values()))
-    return Members(X, labels, schema, alpha, homes=homes, **numbers)
+    is_uniform = all(own is schemas[0] for own in schemas)
+    return Members(
+        X, labels, schema, alpha, homes=homes, schemas=None if is_uniform else schemas, **numbers
+    )
 
 
-def _read_matrices(X: Any, settings: Settings) -> tuple[Any, Schema]:
+def _require_aligned(named: dict[str, Any]) -> None:
+    """Each model's own rows, whether a list gives them or they are shared."""
+    listed = {name: own for name, own in named.items() if _lists_columns(own)}
+    for index in range(min(map(len, listed.values()), default=1)):
+        own = {
+            f"{name}[{index}]" if name in listed else name: part[index] if name in listed else part
+            for name, part in named.items()
+        }
+        require_aligned(**own)
+
+
+def _lists_columns(values: Any) -> bool:
+    """Whether it is a list of things that say more than the array that NumPy would make of it."""
+    kinds = set(map(type, values)) if isinstance(values, list | tuple) else ()
+    return any(hasattr(kind, "to_numpy") or kind is np.ma.MaskedArray for kind in kinds)
+
+
+def _read_matrices(X: Any, settings: Settings) -> tuple[Any, list[Schema]]:
+    if isinstance(X, list | tuple) and X and is_frame(X[0]):
+        return _read_frames(X, settings)
     if isinstance(X, list | tuple) and X and np.ndim(X[0]) == 2:
         schema = Schema(np.shape(X[0])[1])
-        if is_frame(X[0]):
-            # The first frame's levels and column names hold for all.
-            schema = read_features(X[0], settings)[1]
-            return [_complete_rows(*schema.matrix(frame)) for frame in X], schema
         matrices = [as_matrix(part, f"X[{index}]") for index, part in enumerate(X)]
         for index, part in enumerate(matrices):
             if part.shape[1] != schema.n_columns:
                 raise ValueError(
                     f"X[{index}] has {part.shape[1]} columns, but X[0] has {schema.n_columns}"
                 )
-        return matrices, schema
+        return matrices, [schema]
     if not is_frame(X) and np.ndim(X) == 3:
         stack = as_numbers(X, "X")
         if stack.shape[1] == 0:
             raise ValueError("X has no rows")
-        return stack, Schema(stack.shape[2])
-    return read_features(X, settings)
+        return stack, [Schema(stack.shape[2])]
+    X, schema = read_features(X, settings)
+    return X, [schema]
 
 
-def _complete_rows(X: Any, missing: np.ndarray | None) -> Any:
-    """A frame with a missing value must flag its model, as NaN in an array does."""
-    return np.full(X.shape, np.nan) if missing is not None and missing.any() else X
+def _read_frames(frames: Any, settings: Settings) -> tuple[list[Any], list[Schema]]:
+    """Each by its own levels. One that `fit` would refuse flags its model, as NaN does."""
+    found: dict[int, tuple[Any, Schema]] = {}
+    known: dict[Any, Schema] = {}
+    for index, frame in enumerate(frames):
+        try:
+            X, schema = read_features(frame, settings)
+        except ValueError:
+            if not found and index == len(frames) - 1:
+                raise
+            continue
+        # Columns are matched by name, in any order.
+        levels = schema.encoder.variables.items() if schema.encoder else ()
+        same = known.setdefault((frozenset(schema.feature_names), frozenset(levels)), schema)
+        found[index] = (
+            X if same.feature_names == schema.feature_names else same.matrix(frame)[0],
+            same,
+        )
+    other = next(iter(known.values()))
+    pairs = [
+        found.get(index) or (np.full((len(frame), other.n_columns), np.nan), other)
+        for index, frame in enumerate(frames)
+    ]
+    return [X for X, _ in pairs], [schema for _, schema in pairs]
 
 
 Reader = Callable[[Any, str, Callable[[Any, str], np.ndarray]], Any]
@@ -190,12 +268,13 @@ def _array_reader(X: Any, model_axis: int | None) -> Reader:
     n_rows = X.shape[-2]
 
     def read(values: Any, name: str, convert: Callable[[Any, str], np.ndarray]) -> Any:
-        if is_frame(values):
-            names = column_names(values)
-            columns = [convert(values[column], name) for column in names]
-            is_mixed = len({column.dtype.kind for column in columns}) > 1
+        if is_frame(values) or (_lists_columns(values) and model_axis != 1):
+            parts = [values[own] for own in column_names(values)] if is_frame(values) else values
+            columns = [convert(part, name) for part in parts]
+            is_mixed = name == "Y" and len({column.dtype.kind for column in columns}) > 1
             array = np.array(columns, dtype=object if is_mixed else None)
         else:
+            values = np.ma.array(values) if _lists_columns(values) else values
             array = convert(values.toarray() if is_sparse(values) else values, name)
             if array.ndim == 2 and model_axis == 1:
                 array = array.T

@@ -12,6 +12,19 @@ from jaxlogreg.penalties.penalty import Penalty
 from jaxlogreg.planning.problem import Problem
 from jaxlogreg.routes.direct import column_deviations
 
+MAX_COEFFICIENTS = 10**9
+"""In a path or a batch. These alone take 8 GB."""
+
+
+def check_total_size(n_models: int, n_classes: int, n_columns: int) -> None:
+    each = (1 if n_classes == 2 else n_classes) * (1 + n_columns)
+    # A model's record of its iterations takes about as much room as 100 coefficients.
+    if n_models > (most := MAX_COEFFICIENTS // max(each, 100)):
+        raise ValueError(
+            f"{n_models:,} models of {each:,} coefficients would take too much memory: the limit "
+            f"is {most:,} such models. Fit fewer at a time."
+        )
+
 
 def build_problem(
     X: Any,

@@ -13,13 +13,17 @@ from jaxlogreg.planning.plan import Options
 from jaxlogreg.solvers.rules import check_nonsmooth_solver, check_solver
 
 FIRTH_STANDS_ALONE = "firth is a penalty of its own: it takes no alpha, path of alphas or bounds"
+L1_NEEDS_ALPHA = "l1_ratio divides a penalty: also pass its strength as alpha, or use fit_cv"
 
 
 @dataclass(frozen=True)
 class Settings(Options):
-    """See `fit` for what each one means. `alpha` is an array only for a batch."""
+    """See `fit` for what each one means. `alpha` is an array only for a batch.
 
-    alpha: Any = 0.0
+    An `alpha` that is not given becomes 0.
+    """
+
+    alpha: Any = None
     l1_ratio: float = 0.0
     fit_intercept: bool = True
     multiclass: str = "softmax"
@@ -34,6 +38,8 @@ class Settings(Options):
 
     def __post_init__(self) -> None:
         check_solver(self.solver, self.learning_rate)
+        if lacks_alpha := self.alpha is None:
+            object.__setattr__(self, "alpha", 0.0)
         if np.ndim(self.alpha) == 0:
             _check_number("alpha", self.alpha, "zero or more", lambda value: value >= 0)
         _check_number("l1_ratio", self.l1_ratio, "between 0 and 1", lambda value: 0 <= value <= 1)
@@ -46,6 +52,8 @@ class Settings(Options):
             raise ValueError(f"max_iter must be a whole number, not {self.max_iter!r}")
         if self.l1_ratio or self.lower is not None or self.upper is not None:
             check_nonsmooth_solver(self.solver)
+        if self.l1_ratio and lacks_alpha:
+            raise ValueError(L1_NEEDS_ALPHA)
         _check_choice("multiclass", self.multiclass, tuple(MULTICLASS))
         _check_choice("weight_kind", self.weight_kind, (None, "frequency", "sampling"))
         for name in ("fit_intercept", "standardize", "keep_iterates"):
