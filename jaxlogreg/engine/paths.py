@@ -9,11 +9,20 @@ from jaxlogreg.planning.plan import Options
 from jaxlogreg.planning.problem import Problem
 from jaxlogreg.planning.result import Result
 from jaxlogreg.routes import working_set
-from jaxlogreg.routes.direct import objective_of
+from jaxlogreg.routes.direct import column_deviations, objective_of
 from jaxlogreg.rows.threads import Arithmetic
 
 SMALLEST_L1_RATIO = 1e-3
 """No ridge penalty zeroes a coefficient, so its path starts where this L1 share would."""
+WIDEST_BATCH = 2e8
+"""Models that are fitted together share a metric, which fails if their ridges differ by more."""
+
+
+def bands(alphas: np.ndarray) -> list[np.ndarray]:
+    """The places of the alphas that can be fitted together, from the largest band down."""
+    least = alphas[alphas > 0].min(initial=np.finfo(float).max)
+    band = (np.log(np.maximum(alphas, least)) - np.log(least)) // np.log(WIDEST_BATCH)
+    return [np.flatnonzero(band == own) for own in np.unique(band)[::-1]]
 
 
 def largest_alpha(problem: Problem) -> float:
@@ -21,6 +30,33 @@ def largest_alpha(problem: Problem) -> float:
 
     Where its bounds exclude zero, it is at the nearer bound instead.
     """
+    return float(_pulls(problem).max(initial=0)) / max(problem.penalty.l1_ratio, SMALLEST_L1_RATIO)
+
+
+def telling_alphas(problem: Problem) -> tuple[float, float]:
+    """The range over which the penalty lets in the columns that clearly bear on y, in any units.
+
+    Scores can be flat or rise between the alphas that matter to a large column and to a small one.
+    """
+    l1_ratio, one = problem.penalty.l1_ratio, problem.single(0).with_alpha(1)
+    own = slice(1, 1 + problem.n_columns)
+    pull, mean = _pulls(problem).max((0, 1)), np.ravel(one.X.mean(0))
+    # Beside an intercept, a column that varies only by rounding must not look like a small one.
+    deviation = np.hypot(column_deviations(one)[0], mean * (1e-8 if one.free[0, 0] else 1))
+    weight = one.n_rows if one.weights is None else one.weights.sum()
+    with np.errstate(divide="ignore", invalid="ignore"):
+        lasso = one.with_penalty(l1_ratio=1.0).nonsmooth.lasso[0, own]
+        bearing = np.nan_to_num(pull * lasso / deviation, posinf=0)
+        # Those near the strongest, or at least four standard errors from no effect.
+        is_telling = bearing >= min(bearing.max() / 4, 2 * np.sqrt(weight))
+        # A ridge halves a coefficient where it equals the loss's curvature.
+        halving = (weight * deviation**2 / 4 / one.ridge[0, own])[is_telling]
+        entering = pull[is_telling] / l1_ratio
+    return np.fmin(entering, halving).min() / 2, 0.0 if l1_ratio else 10 * halving.max()
+
+
+def _pulls(problem: Problem) -> np.ndarray:
+    """(M, K, d): the lasso's alpha that just holds each coefficient, while all others are held."""
     lasso = problem.with_alpha(1).with_penalty(l1_ratio=1.0).nonsmooth.lasso
     lasso = lasso.reshape(problem.n_models, problem.n_outputs, -1)[..., 1:]
     lower, upper = problem.penalty.bounds(problem.n_columns)
@@ -39,8 +75,7 @@ def largest_alpha(problem: Problem) -> float:
             theta[..., np.append(0, 1 + nonzero)], margin = fitted.theta, 1e-4
         pull = objective.sum(terms.loss_and_gradient, theta)[1][..., 1:]
         pull = pull * np.where(pull > 0, lower < resting, upper > resting)
-        largest = np.where(lasso > 0, abs(pull) / lasso, 0 * pull).max(initial=0)
-    return float(largest) * (1 + margin) / max(problem.penalty.l1_ratio, SMALLEST_L1_RATIO)
+        return np.where(lasso > 0, abs(pull) / lasso, 0 * pull) * (1 + margin)
 
 
 def solve_path(problem: Problem, options: Options, alphas: np.ndarray) -> Result:
@@ -48,7 +83,10 @@ def solve_path(problem: Problem, options: Options, alphas: np.ndarray) -> Result
     repeated = problem.models(np.tile(np.arange(problem.n_models), len(alphas)))
     repeated = repeated.with_alpha(alphas.repeat(problem.n_models)[:, None])
     if repeated.penalty.is_smooth:
-        return solve_problem(repeated, options)
+        places = np.arange(repeated.n_models).reshape(len(alphas), -1)
+        runs = [places[own].ravel() for own in bands(alphas)]
+        found = [solve_problem(repeated.models(own), options) for own in runs]
+        return found[0] if len(runs) == 1 else Result.concatenate(found)[np.hstack(runs).argsort()]
     descending = np.argsort(-alphas, kind="stable")
     n_positive = np.count_nonzero(alphas)
     per_model = []

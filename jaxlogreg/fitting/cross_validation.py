@@ -1,12 +1,14 @@
 """Choosing the penalty by cross-validation."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from jaxlogreg.engine.leave_one_out import LeaveOneOut
-from jaxlogreg.engine.paths import solve_path
+from jaxlogreg.engine.paths import bands, solve_path, telling_alphas
 from jaxlogreg.families import family_for
 from jaxlogreg.fitting import reporting
 from jaxlogreg.fitting.folds import FoldPaths
@@ -21,6 +23,7 @@ from jaxlogreg.fitting.scoring import (
 )
 from jaxlogreg.fitting.single import fit_dataset
 from jaxlogreg.inference.scores import CrossValidation
+from jaxlogreg.inputs.alignment import require_aligned
 from jaxlogreg.inputs.dataset import Dataset, read_data
 from jaxlogreg.inputs.folds import read_folds
 from jaxlogreg.inputs.settings import Settings
@@ -28,6 +31,11 @@ from jaxlogreg.planning.hardware import on_device
 from jaxlogreg.planning.problem import Problem
 from jaxlogreg.results.model import Model
 from jaxlogreg.tabular.frames import column_names
+
+FURTHER_DECADES = (1, 2, 4, 8)
+"""How far each run of at most 10 more alphas goes, while the last alpha is the best."""
+NEGLIGIBLE_LOSS = 1e-3
+"""As a share of the first alpha's. On separated classes the held-out loss falls for ever."""
 
 
 def fit_cv(
@@ -50,6 +58,8 @@ def fit_cv(
     """The model at the alpha that predicts held-out rows best. Its `cv` holds the scores.
 
     `X` and `y` may also be a formula and a data frame. The other options are those of `fit_path`.
+    Unless `min_ratio` or the values of `alphas` are given, the grid goes on until the best alpha
+    is inside it.
 
     Args:
         cv: A number of stratified folds, a scikit-learn splitter, (train, test) pairs of row
@@ -67,19 +77,57 @@ def fit_cv(
         if not isinstance(X, str) or groups not in column_names(y):
             raise ValueError(f"groups names {groups!r}, which is no column of a formula's data")
         groups = y[groups]
+    require_aligned(**({"data": y} if isinstance(X, str) else {"X": X, "y": y}), groups=groups)
     data, settings = read_data(X, y, path_settings(l1_ratio, options), weights, offset, trials)
     with on_device(settings.device):
-        problem = data.problem(replace(settings, alpha=1.0))
+        problem, folds = data.problem(settings), None
         if isinstance(cv, str) and cv == "alo":
             _check_leave_one_out(problem, scoring, groups)
-            alphas = choose_alphas(data, problem, alphas, min_ratio)
-            found = _leave_one_out(data, problem, settings, alphas, scoring)
         else:
             folds = read_folds(cv, data, groups, seed)
-            alphas = choose_alphas(data, problem, alphas, min_ratio)
-            found = _over_folds(FoldPaths(data, problem, settings, folds, alphas, True), scoring)
+
+        def score(grid: np.ndarray) -> CrossValidation:
+            if folds is None:
+                return _leave_one_out(data, problem, settings, grid, scoring)
+            return _over_folds(FoldPaths(data, problem, settings, folds, grid, True), scoring)
+
+        grid = choose_alphas(data, problem, alphas, min_ratio)
+        if isinstance(alphas, Integral) and len(grid) > 1 and min_ratio is None:
+            found = _search(score, grid, problem)
+        else:
+            found = score(grid)
     alpha = found.one_standard_error_alpha if one_standard_error else found.best_alpha
     return replace(fit_dataset(data, replace(settings, alpha=alpha)), cv=found)
+
+
+def _search(
+    score: Callable[[np.ndarray], CrossValidation], grid: np.ndarray, problem: Problem
+) -> CrossValidation:
+    """Widen the descending `grid` to the telling alphas, and then until its end is not the best."""
+
+    def steps(ratio: float) -> np.ndarray:
+        count = min(np.log(max(ratio, 1)) / np.log(grid[0] / grid[1]), 2 * len(grid))
+        return np.geomspace(1, max(ratio, 1), int(np.ceil(count)) + 1)[1:]
+
+    low, high = telling_alphas(problem)
+    above, below = grid[0] * steps(high / grid[0])[::-1], grid[-1] / steps(grid[-1] / low)
+    whole = np.concatenate([above, grid, below])
+    runs = bands(whole) if problem.job.is_smooth else [slice(None)]
+    found = _joined([score(whole[run]) for run in runs])
+    for decades in FURTHER_DECADES:
+        if found.best_alpha > found.alphas[-1] or found.mean[-1] < NEGLIGIBLE_LOSS * found.mean[0]:
+            break
+        further = found.best_alpha * np.logspace(0, -decades, min(len(grid), 10) + 1)[1:]
+        found = _joined([found, score(further)])
+    return found
+
+
+def _joined(runs: list[CrossValidation]) -> CrossValidation:
+    alphas, scores, mean, error = (
+        np.hstack([getattr(run, name) for run in runs])
+        for name in ("alphas", "scores", "mean", "standard_error")
+    )
+    return choose(alphas, scores, mean, error, runs[0].scoring)
 
 
 def _row_weights(problem: Problem) -> np.ndarray:
@@ -124,7 +172,7 @@ def _leave_one_out(
 ) -> CrossValidation:
     weights, y = _row_weights(problem), data.labels.y
     removed, count = weights, float(np.count_nonzero(weights))
-    if data.weights is not None and data.weight_kind(settings) == "frequency":
+    if data.weights is not None and data.weight_kind(settings) != "sampling":
         # One copy leaves at a time, as it would if the rows were repeated.
         removed = weights / np.maximum(data.weights, 1)
         count = data.weights[weights > 0].sum()

@@ -113,6 +113,46 @@ def test_a_formula_drops_incomplete_rows_from_groups_and_pairs():
     assert_allclose(by_pairs.cv.scores, expected.scores)
 
 
+@pytest.mark.parametrize("options", [{}, {"l1_ratio": 0}, {"l1_ratio": 0, "cv": "alo"}])
+@pytest.mark.parametrize("units", [[1e9, 1, 1, 1], [1, 1e9, 1, 1], [1e-6] * 4, [1e6] * 4])
+def test_the_default_grid_holds_the_best_alpha_in_any_units(units, options):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 4))
+    eta = X @ [1, 0, 1.5, -1]
+    y = eta + rng.logistic(size=2000) > 0
+    model = fit_cv(X * units, y, alphas=30, **options)
+    assert model.cv.alphas[0] > model.alpha > model.cv.alphas[-1]
+    assert (np.diff(model.cv.alphas) < 0).all()
+    assert model.cv.mean.min() < np.logaddexp(0, np.where(y, -eta, eta)).mean() + 0.005
+
+
+def test_a_grid_that_is_given_stays_as_it_is():
+    assert len(fit_cv(X * [1e9, 1, 1, 1, 1, 1], Y, alphas=6, min_ratio=0.1).cv.alphas) == 6
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_the_grid_ends_on_separated_classes(l1_ratio):
+    y = X[:, 0] > 0
+    model = fit_cv(X + np.outer(y, [3, 0, 0, 0, 0, 0]), y, l1_ratio=l1_ratio)
+    assert model.converged and model.cv.mean.min() < 1e-3
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_rounding_in_a_constant_column_does_not_stretch_the_grid(fit_intercept):
+    total = np.random.default_rng(0).dirichlet([1, 1, 1], len(Y)).sum(1)
+    model = fit_cv(np.column_stack([X, total]), Y, l1_ratio=0, fit_intercept=fit_intercept)
+    assert len(model.cv.alphas) == 100
+
+
+def test_adult_in_its_raw_units(public_data):
+    train, test = (
+        pd.read_csv(public_data / f"bench/adult-{part}.csv.gz", header=None, comment="|")
+        for part in ("train", "test")
+    )
+    scores = fit_cv(train.iloc[:, :14], train[14]).decision_function(test.iloc[:, :14])
+    assert metrics.roc_auc_score(test[14].str.contains(">"), scores) > 0.904
+
+
 def test_fits_that_stop_short_are_reported():
     with pytest.warns(jlr.ConvergenceWarning) as caught:
         fit_cv(X, Y, alphas=ALPHAS, cv=4, l1_ratio=0, max_iter=1)

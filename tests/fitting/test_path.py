@@ -7,7 +7,7 @@ from scipy import sparse
 
 import jaxlogreg as jlr
 from jaxlogreg.planning import plan
-from tests.reference import loss_gradient, simulate
+from tests.reference import assert_at_optimum, loss_gradient, simulate
 
 
 def assert_optimal(model, X, y, factor=1.0, lower=-np.inf, upper=np.inf, within=1e-3, **rows):
@@ -198,3 +198,11 @@ def test_nan_in_a_column_that_never_enters(shape, alphas):
 def test_bad_options(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         jlr.fit_path(*simulate(*NARROW), **options)
+
+
+def test_ridges_of_any_range_and_order():
+    X, y = simulate()
+    alphas = [1e-9, 1e12, 0, 1, 1e3]
+    path = jlr.fit_path(X, y, alphas=alphas, l1_ratio=0)
+    for theta, alpha in zip(path.theta, alphas, strict=True):
+        assert_at_optimum(theta, X, y, alpha=alpha)
