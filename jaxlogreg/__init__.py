@@ -25,6 +25,7 @@ from jaxlogreg.objective.cost import (
 )
 from jaxlogreg.results.comparison import lr_test
 from jaxlogreg.results.loading import load
+from jaxlogreg.results.mixed import MixedModels
 from jaxlogreg.results.model import Model
 from jaxlogreg.results.models import Models
 from jaxlogreg.solvers.history import History
@@ -34,6 +35,7 @@ __all__ = [
     "Bootstrap",
     "ConvergenceWarning",
     "History",
+    "MixedModels",
     "Model",
     "Models",
     "SeparationWarning",

@@ -21,7 +21,7 @@ def fit(
     y: Any,
     *,
     solver: Any = "auto",
-    alpha: float = 0.0,
+    alpha: float | None = None,
     l1_ratio: float = 0.0,
     weights: Any = None,
     offset: Any = None,
@@ -51,8 +51,8 @@ def fit(
             accelerator, or with its rows sharded over a mesh, stays where it is.
         y: Any labels, or counts of successes with `trials`.
         solver: "auto", "gd", "newton", "cg", "newton-cg", "bfgs", "lbfgs" or an optax optimiser.
-        alpha: The strength of the penalty, 1/C.
-        l1_ratio: The share of the penalty that is L1.
+        alpha: The strength of the penalty, 1/C; by default 0.
+        l1_ratio: The share of the penalty that is L1. It needs an `alpha`.
         weights: One for each row. Whole numbers count rows.
         offset: Added to the linear predictor; (n, K) beyond two classes.
         trials: The number of trials in each row.

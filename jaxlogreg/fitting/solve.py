@@ -11,6 +11,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 from jaxlogreg.backend import Array, default_rules, is_traced
 from jaxlogreg.families import Family
+from jaxlogreg.inputs.settings import L1_NEEDS_ALPHA
 from jaxlogreg.objective.cost import as_block, check_theta, family_of, float_dtype
 from jaxlogreg.objective.objective import NullModel, Objective, prepare
 from jaxlogreg.penalties.nonsmooth import Nonsmooth
@@ -62,7 +63,7 @@ def solve(
     y: Array,
     *,
     solver: Any = "auto",
-    alpha: Array = 0.0,
+    alpha: Array | None = None,
     l1_ratio: Array = 0.0,
     weights: Array | None = None,
     offset: Array | None = None,
@@ -108,9 +109,11 @@ def solve(
     shape = Shape(n_rows, n_columns, n_columns, family.n_outputs)
     if is_traced(l1_ratio) or l1_ratio != 0:
         rules.check_nonsmooth_solver(solver)
+        if alpha is None:
+            raise ValueError(L1_NEEDS_ALPHA)
         solver = "newton"
     else:
-        l1_ratio = None
+        l1_ratio, alpha = None, 0.0 if alpha is None else alpha
     kind = choose_metric(solver, shape, may_diverge=not is_traced(alpha) and alpha == 0)
     rule = rules.rule_for(solver, kind, learning_rate)
     if tol is None:

@@ -32,6 +32,8 @@ FLOAT32_GRAM_FROM = 2**23
 """Multiply-adds in a Hessian, from which halving them repays a float32 copy."""
 FLOAT32_PASSES_FROM = 2**22
 """The work of a pass, from which halving it repays a second solve."""
+AMPLE_ITERATIONS = 100
+"""A `max_iter` from here on is a safeguard, and asks for no particular steps."""
 
 EMPTY_FROM = 2
 """With this many columns to an entry, most are empty, and leaving them out repays a copy."""
@@ -246,7 +248,8 @@ def _stride(shape: Shape) -> int:
 
 def _float32(job: Job, options: Options, metric: str, stride: int) -> str | None:
     shape = job.shape
-    is_unwatched = options.solver == "auto" and not (options.keep_iterates or options.is_steered)
+    is_short = options.max_iter is not None and options.max_iter < AMPLE_ITERATIONS
+    is_unwatched = options.solver == "auto" and not (options.keep_iterates or is_short)
     if job.is_plain and job.is_smooth and is_unwatched and stride == 1:
         # A copy that is too large to keep costs each pass as much as a few vectors do.
         has_gain = shape.n_vectors >= 8 or shape.n_rows * shape.n_columns <= KEPT_ELEMENTS

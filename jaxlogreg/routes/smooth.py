@@ -130,6 +130,7 @@ class _Sketched:
             is_lost = limits.may_diverge & (earlier.status != Status.CONVERGED)
             start = np.where(is_lost, np.nan if start is None else start, earlier.theta)
             earlier = earlier._replace(n_iter=np.where(is_lost, 0, earlier.n_iter))
+            limits = limits._replace(max_iter=limits.max_iter - earlier.n_iter)
             if is_lost.any():
                 self._latest = None
         start = start_or_default(null, method.rule, start)
@@ -199,7 +200,7 @@ class _Sketched:
         )
         return limits._replace(
             tol=tol,
-            max_iter=max_iter,
+            max_iter=min(max_iter, limits.max_iter) if self._plan.stride == 1 else max_iter,
             min_conditioning=self._trusted,
             certify=False,
             idle_at_stall=SKETCH_IDLE,

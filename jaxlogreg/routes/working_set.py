@@ -138,7 +138,9 @@ class _Path:
             # With nothing left to check, a run on the host can keep its Hessian to the end.
             is_last = len(columns) == n_columns and self.plan.route != "compiled"
             run = multiples if is_last else multiples[: self.run_length]
-            outcome = self._solve_on(columns, theta, run)
+            options = _remaining(self.options, earlier)
+            run = run if options is self.options else run[:1]  # the others have spent nothing
+            outcome = self._solve_on(columns, theta, run, options)
             if earlier is not None:
                 _add_earlier_work(outcome, earlier)
             n_good = len(run)
@@ -169,12 +171,14 @@ class _Path:
         lasso = self.penalty.lasso.reshape(self.by_output)[0, 1:]
         return abs(pull).max(1) / np.maximum(lasso * multiples[:, None] * (1 + 1e-9), 1e-200)
 
-    def _solve_on(self, columns: np.ndarray, theta: np.ndarray, run: np.ndarray) -> Outcome:
+    def _solve_on(
+        self, columns: np.ndarray, theta: np.ndarray, run: np.ndarray, options: Options
+    ) -> Outcome:
         narrow, places = self.problem.columns(columns), np.append(0, 1 + columns)
         start = theta.reshape(self.by_output)[:, places]
         multiples = np.pad(run, (0, max(self.run_length - len(run), 0)))
         outcome = _solve_run(
-            narrow, self.options, self.method, start.reshape(1, -1), multiples, len(run)
+            narrow, options, self.method, start.reshape(1, -1), multiples, len(run)
         )
         outcome = jax.tree.map(lambda values: np.array(values[: len(run), 0]), outcome)
 
@@ -192,7 +196,6 @@ class _Path:
     def _follow_widely(
         self, multiples: np.ndarray, theta: np.ndarray, earlier: Outcome | None
     ) -> Iterator[Outcome]:
-        limits = _limits(self.problem, self.options, spectral.MAX_ITER)
         # Gradient steps cannot tell separation, but only the unpenalised columns can cause it.
         is_suspect = False
         if np.any(limits.may_diverge) and self.problem.penalty.alpha.all():
@@ -205,6 +208,7 @@ class _Path:
         for multiple in multiples:
             objective = replace(self._whole[0], ridge=multiple * self.problem.ridge)
             penalty = self.penalty._replace(lasso=multiple * self.penalty.lasso)
+            limits = _limits(self.problem, _remaining(self.options, earlier), spectral.MAX_ITER)
             outcome = spectral.minimise_spectral(
                 objective, self._whole[1], penalty, theta, self.method, limits
             )
@@ -224,6 +228,12 @@ def _most_urgent(is_needed: np.ndarray, urgency: np.ndarray, size: int) -> np.nd
 
 def _part(outcome: Outcome, index: slice | int) -> Outcome:
     return Outcome(*(values[index] for values in outcome))
+
+
+def _remaining(options: Options, earlier: Outcome | None) -> Options:
+    if earlier is None or options.max_iter is None:
+        return options
+    return replace(options, max_iter=max(options.max_iter - int(earlier.n_iter[0, 0]), 0))
 
 
 def _add_earlier_work(outcome: Outcome, earlier: Outcome) -> None:

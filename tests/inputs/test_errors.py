@@ -59,6 +59,7 @@ def holding(values, place, value):
         ({"alpha": np.nan}, "alpha must be finite"),
         ({"alpha": "1"}, "alpha must be a number"),
         ({"alpha": [1, 2]}, "fit_path"),
+        ({"l1_ratio": 1}, "also pass its strength as alpha"),
         ({"l1_ratio": 2}, "l1_ratio must be"),
         ({"max_iter": 1.5}, "max_iter must be a whole number"),
         ({"multiclass": "multinomial"}, "multiclass must be one of"),

@@ -174,6 +174,13 @@ def test_max_iter_bounds_the_iterations(max_iter):
     assert fitted.n_iter_[0] == max_iter
 
 
+@pytest.mark.parametrize("max_iter", [8, 12, 20])
+def test_max_iter_holds_over_all_working_sets(max_iter):
+    X = np.random.default_rng(0).normal(size=(300, 2000))
+    estimator = LogisticRegression(l1_ratio=1, C=10, max_iter=max_iter)
+    assert quietly(estimator, X, X[:, :30].sum(1) > 0).n_iter_[0] <= max_iter
+
+
 def test_whole_weights_count_rows():
     counts = 1 + np.arange(len(Y)) % 3
     table = LogisticRegression(None, l1_ratio=1).fit(X, Y, counts).model_.table()
