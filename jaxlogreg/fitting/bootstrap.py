@@ -1,6 +1,6 @@
 """The bootstrap: resamples are row weights over one X."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +8,8 @@ import numpy as np
 
 from jaxlogreg.fitting.many import fit_members
 from jaxlogreg.fitting.single import fit_dataset
-from jaxlogreg.inputs.dataset import Dataset, read_data
+from jaxlogreg.inference.table import found_estimates
+from jaxlogreg.inputs.dataset import Dataset, read_data, require_weight_kind
 from jaxlogreg.inputs.member_labels import MemberLabels
 from jaxlogreg.inputs.members import Members
 from jaxlogreg.inputs.settings import Settings
@@ -17,6 +18,8 @@ from jaxlogreg.results.models import Models
 
 if TYPE_CHECKING:
     import pandas as pd
+
+MOST_RESAMPLES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -72,8 +75,8 @@ class Bootstrap:
 
         if not 0 < level < 1:
             raise ValueError(f"level must be between 0 and 1, not {level!r}")
-        estimates = self.model.result.estimates().ravel()
-        draws = self.models.result.estimates().reshape(len(self.models), -1)
+        estimates = found_estimates(self.model.result).ravel()
+        draws = found_estimates(self.models.result).reshape(len(self.models), -1)
         counts = np.count_nonzero(~np.isnan(draws), axis=0)
         ordered, tail = np.sort(draws, axis=0), (1 - level) / 2
         with np.errstate(invalid="ignore", divide="ignore"):
@@ -120,15 +123,19 @@ def bootstrap(
 
     Frequency weights are resampled as the rows that they stand for. The options are those of `fit`.
     """
-    if not isinstance(resamples, Integral) or resamples < 2:
-        raise ValueError(f"resamples must be a whole number, at least 2, not {resamples!r}")
+    if not isinstance(resamples, Integral) or not 2 <= resamples <= MOST_RESAMPLES:
+        raise ValueError(
+            f"resamples must be a whole number, at least 2 and at most {MOST_RESAMPLES:,}, "
+            f"not {resamples!r}"
+        )
     if not isinstance(seed, Integral) or seed < 0:
         raise ValueError(f"seed must be a whole number, zero or more, not {seed!r}")
     settings = Settings.from_keywords(options)
     data, settings = read_data(X, y, settings, weights, offset, trials)
+    require_weight_kind(kind := data.weight_kind(settings))
     model = fit_dataset(data, settings)
-    counts_rows = data.weight_kind(settings) == "frequency"
-    frequencies, sampling = (data.weights, None) if counts_rows else (None, data.weights)
+    data, settings = model.data or data, replace(settings, weight_kind=kind or "frequency")
+    frequencies, sampling = (data.weights, None) if kind == "frequency" else (None, data.weights)
     drawn = _Resamples(resamples, data.X.shape[0], seed, frequencies, sampling)
     start = model.theta if model.converged else None
     models = fit_members(_members(data, drawn, settings), settings, start, is_trusted=True)

@@ -10,8 +10,10 @@ from jaxlogreg.fitting import reporting
 from jaxlogreg.fitting.single import fit_dataset
 from jaxlogreg.inference.distributions import normal_p_values
 from jaxlogreg.inference.profile import summed_cost
+from jaxlogreg.inference.table import found_estimates
+from jaxlogreg.inputs.alignment import require_aligned
 from jaxlogreg.inputs.arrays import as_matrix, is_sparse
-from jaxlogreg.inputs.dataset import read_arrays
+from jaxlogreg.inputs.dataset import read_arrays, refuse_tracers, require_weight_kind
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.planning.hardware import on_device
 from jaxlogreg.planning.problem import Problem
@@ -44,12 +46,15 @@ def scan(
     the signed root of its chi-square.
     """
     settings = Settings.from_keywords(options)
+    refuse_tracers(candidates)
+    per_row = {"weights": weights, "offset": offset, "trials": trials}
+    require_aligned(candidates=candidates, y=y, covariates=covariates, **per_row)
     with on_device(settings.device):
-        return _scan(candidates, y, covariates, settings, (weights, offset, trials))
+        return _scan(candidates, y, covariates, settings, per_row)
 
 
 def _scan(
-    candidates: Any, y: Any, covariates: Any, settings: Settings, per_row: tuple[Any, ...]
+    candidates: Any, y: Any, covariates: Any, settings: Settings, per_row: dict[str, Any]
 ) -> "pd.DataFrame":
     import pandas as pd
 
@@ -59,14 +64,15 @@ def _scan(
     candidates = as_matrix(candidates, "candidates")
     n_rows, n_candidates = candidates.shape
     covariates = np.empty((n_rows, 0)) if covariates is None else covariates
-    data = read_arrays(covariates, y, settings, *per_row)
+    data = read_arrays(covariates, y, settings, **per_row)
     if data.X.shape[0] != n_rows or not n_candidates:
         raise ValueError(
             f"candidates must have shape ({data.X.shape[0]}, m), not {candidates.shape}"
         )
     if data.labels.event is None:
         raise ValueError(f"A scan needs two classes, but y has {len(data.labels.classes)}")
-    if data.weight_kind(settings) == "sampling":
+    require_weight_kind(kind := data.weight_kind(settings))
+    if kind == "sampling":
         raise ValueError("A scan takes only weights that count rows; for others, use fit_many")
 
     null, base = fit_dataset(data, settings), data.problem(settings)
@@ -93,7 +99,7 @@ def _scan(
     places = np.unique(np.concatenate(members), return_index=True)[1]
     result = Result.concatenate([found for found, _ in fits])[places]
     reporting.warn_about_batch(result.status)
-    estimate = result.estimates()[:, 0, -1]
+    estimate = found_estimates(result)[:, 0, -1]
     std_error = np.sqrt(np.concatenate([variance for _, variance in fits])[places])
     std_error[~np.isfinite(estimate)] = np.nan
     statistic = estimate / std_error

@@ -10,12 +10,14 @@ from jaxlogreg.fitting import reporting
 from jaxlogreg.fitting.resident import fit_resident
 from jaxlogreg.fitting.start import read_start
 from jaxlogreg.inputs.arrays import from_dlpack
-from jaxlogreg.inputs.dataset import Dataset, read_arrays, read_formula
+from jaxlogreg.inputs.dataset import Dataset, read_arrays, read_formula, refuse_tracers
+from jaxlogreg.inputs.keywords import checking_keywords
 from jaxlogreg.inputs.resident import stays_on_device
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.results.model import Model
 
 
+@checking_keywords
 def fit(
     X: Any,
     y: Any,
@@ -53,11 +55,11 @@ def fit(
         solver: "auto", "gd", "newton", "cg", "newton-cg", "bfgs", "lbfgs" or an optax optimiser.
         alpha: The strength of the penalty, 1/C.
         l1_ratio: The share of the penalty that is L1.
-        weights: One for each row. Whole numbers count rows.
+        weights: One for each row.
         offset: Added to the linear predictor; (n, K) beyond two classes.
         trials: The number of trials in each row.
         event: Which of two labels is the event; by default the last.
-        weight_kind: "frequency" or "sampling"; by default "frequency" for whole numbers.
+        weight_kind: "frequency" or "sampling". Whole weights above 1 give no errors without it.
         class_weight: "balanced", or a weight by label.
         fit_intercept: Whether to add an intercept. It is never penalised.
         multiclass: "softmax" or "ovr", beyond two classes.
@@ -75,10 +77,12 @@ def fit(
         compile: True for one compiled loop, which pays where a shape is fitted thousands of times;
             False for none. By default, whichever returns sooner. `Model.plan` tells.
 
-    >>> model = fit([[0], [0], [1], [1], [1]], ["no", "yes", "no", "yes", "yes"])
+    >>> import jaxlogreg as jlr
+    >>> model = jlr.fit([[0], [0], [1], [1], [1]], ["no", "yes", "no", "yes", "yes"])
     >>> model.predict_proba([[1]]).round(3)
     array([[0.333, 0.667]])
     """
+    refuse_tracers(X, y, weights, offset, trials, alpha, l1_ratio, penalty_factor, start)
     settings = Settings(
         solver=solver,
         max_iter=max_iter,

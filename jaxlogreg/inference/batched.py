@@ -17,7 +17,7 @@ from jaxlogreg.planning.result import Result
 
 
 def measure_batch(
-    data: Members | Dataset, result: Result, alpha: np.ndarray, settings: Settings
+    data: Members | Dataset, result: Result, alpha: np.ndarray, settings: Settings, is_intact: bool
 ) -> Statistics:
     """One entry for each entry of `result`. A `Dataset` is shared by all the alphas of a path."""
     n_fits = len(result.cost) // len(alpha)
@@ -30,7 +30,8 @@ def measure_batch(
                 _picked(own, members, problem) for own in (data.weights, data.trials)
             )
             own = result[members * n_fits + fit]
-            return measure_problem(problem, own, _weight_kind(weights, settings), weights, trials)
+            kind = None if weights is None else weight_kind(settings, weights)
+            return measure_problem(problem, own, kind, weights, trials, is_intact)
 
         for members, found in map_groups(batch, work, Options(compile=False)):
             _collect(collected, len(result.cost), members * n_fits + fit, found)
@@ -59,12 +60,6 @@ def _picked(values: Any, members: np.ndarray, problem: Problem) -> np.ndarray | 
     return values if len(values) == 1 else values[members]
 
 
-def _weight_kind(weights: np.ndarray | None, settings: Settings) -> Any:
-    if weights is None:
-        return None
-    return [weight_kind(settings, True, own) for own in (weights % 1).any(-1)]
-
-
 def _collect(collected: dict[str, Any], count: int, index: np.ndarray, found: Statistics) -> None:
     """A matrix that only some groups have is NaN for the others."""
     for field in fields(found):
@@ -72,6 +67,6 @@ def _collect(collected: dict[str, Any], count: int, index: np.ndarray, found: St
             continue
         if field.name not in collected:
             dtype = "U9" if values.dtype.kind == "U" else values.dtype
-            blank = np.nan if values.dtype.kind == "f" else 0
+            blank = {"f": np.nan, "O": None}.get(values.dtype.kind, 0)
             collected[field.name] = np.full((count, *values.shape[1:]), blank, dtype)
         collected[field.name][index] = values

@@ -9,7 +9,12 @@ import numpy as np
 
 from jaxlogreg.inference.fitted import Fitted
 from jaxlogreg.inference.training import training_data
-from jaxlogreg.inference.variables import variable_levels, variable_name, variable_values
+from jaxlogreg.inference.variables import (
+    offset_variables,
+    variable_levels,
+    variable_name,
+    variable_values,
+)
 
 GRID = 1025
 REFINEMENTS = 6
@@ -42,8 +47,7 @@ def crossing(
         weights = training().copies * training().unit
         return variable_values(schema, training(), variable)[weights > 0], weights[weights > 0]
 
-    in_offset = () if schema.encoder is None else schema.encoder.offset_variables
-    extra = {*in_offset, schema.columns.get("offset")}
+    extra = offset_variables(schema)
     row = {k if k in extra else variable_name(schema, k): v for k, v in (at or {}).items()}
     for other in levels.keys() - row.keys() - {name}:
         row[other] = _typical(*observed(other), levels[other])

@@ -4,6 +4,7 @@ A quantity travels with its gradient, in an array (M, C, 1 + P): C probabilities
 each followed by its derivatives by the P entries of theta.
 """
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -13,13 +14,15 @@ import numpy as np
 
 from jaxlogreg.backend import Array
 from jaxlogreg.families import Family, derivatives
-from jaxlogreg.inference.covariance import Covariance
+from jaxlogreg.inference.estimable import moves_along
 from jaxlogreg.inference.fitted import Fitted
+from jaxlogreg.inference.robust import Chosen
 from jaxlogreg.inference.table import Columns, wald_columns
 from jaxlogreg.inference.training import Training
 from jaxlogreg.inference.variables import (
     columns_with,
     is_smooth_in,
+    offset_variables,
     own_columns,
     variable_levels,
     variable_values,
@@ -95,83 +98,118 @@ class _Averages:
         names = variable_levels(self._schema)
         return {name: variable_values(self._schema, self._training, name) for name in names}
 
-    def _matrix(self, name: str, values: np.ndarray) -> Any:
-        return dense_if_cheap(self._schema.matrix(self._variables | {name: values})[0])
+    def design(self, name: str, values: np.ndarray) -> tuple[Any, Any]:
+        """X with other values of a variable, and how far they move the offset."""
+        schema, shift = self._schema, 0
+        if name in offset_variables(schema):
+            rows = self._training.variables
+            is_given = name == schema.columns.get("offset")
+            moved, fitted = (
+                schema.offset(rows | {name: own}, own if is_given else 0, len(own), 1)
+                for own in (values, rows[name])
+            )
+            shift = moved - fitted  # type: ignore[operator]
+        return dense_if_cheap(schema.matrix(self._variables | {name: values})[0]), shift
 
-    def _with_matrix(self, X: Any) -> np.ndarray:
+    def with_design(self, X: Any, shift: Any) -> np.ndarray:
+        problem = self._training.problem
+        offset = None if problem.offset is None else problem.offset + shift
         with Arithmetic():
-            objective, _ = objective_of(replace(self._training.problem, X=X))
+            objective, _ = objective_of(replace(problem, X=X, offset=offset))
         return self._mean(_probability_sums, self._theta, objective=objective)
 
-    def with_variable(self, name: str, values: np.ndarray) -> np.ndarray:
-        return self._with_matrix(self._matrix(name, values))
-
-    def variable_slope(self, name: str, values: np.ndarray) -> np.ndarray:
+    def variable_slope(self, name: str, values: np.ndarray) -> tuple[np.ndarray, Any]:
         """Central differences, first for X by the variable and then along that tangent."""
         X, spread = self._training.problem.X, values.std() or 1.0
         # Steps within a share of each value stay inside the domain of a logarithm or a root.
         up = values + STEP * np.where(values != 0, np.minimum(abs(values), spread), STEP * spread)
         down = np.where(values != 0, 2 * values - up, 0)
-        change = self._matrix(name, up) - self._matrix(name, down)
-        change = change * (STEP * spread / (up - down))[:, None]
-        above, below = (self._with_matrix(as_matrix(X + own)) for own in (change, -change))
-        return (above - below) / (2 * STEP * spread)
+        (high, rise), (low, fall) = self.design(name, up), self.design(name, down)
+        scale = STEP * spread / (up - down)
+        change, shift = as_matrix((high - low) * scale[:, None]), (rise - fall) * scale
+        above, below = (self.with_design(as_matrix(X + s * change), s * shift) for s in (1, -1))
+        return (above - below) / (2 * STEP * spread), change
 
 
 def _effects(
     model: Fitted, training: Training, averages: _Averages, name: str
-) -> Iterator[tuple[str, np.ndarray]]:
-    """Each contrast's name, and its quantity."""
-    schema, n_rows = model.schema, training.problem.n_rows
+) -> Iterator[tuple[str, np.ndarray, Any]]:
+    """Each contrast's name, its quantity, and how it changes the rows of X that count."""
+    schema, counts = model.schema, training.copies * training.unit > 0
     levels, (columns, is_alone) = variable_levels(schema)[name], own_columns(schema, name)
+    is_alone &= name not in offset_variables(schema)
+
+    def row(values: Any) -> np.ndarray:
+        found = np.zeros((1, schema.n_columns))
+        found[0, list(columns)] = values
+        return found
+
     if levels is None:
         values = variable_values(schema, training, name).astype(np.float64)
-        counted = values[training.copies * training.unit > 0]
-        if not ((counted == 0) | (counted == 1)).all():
+        if not np.isin(values[counts], (0, 1)).all():
             if is_alone:
-                yield "slope", averages.column_slope(columns[0])
+                yield "slope", averages.column_slope(columns[0]), row(1)
             elif is_smooth_in(schema, name):
-                yield "slope", averages.variable_slope(name, values)
+                slope, change = averages.variable_slope(name, values)
+                yield "slope", slope, change[counts]
             else:
-                yield "slope", np.nan * averages.column_slope(0)
+                yield "slope", np.nan * averages.column_slope(0), row(0)
             return
         levels = (0, 1)
 
-    def at_level(index: int) -> np.ndarray:
+    def at_level(index: int) -> tuple[np.ndarray, Any]:
         if is_alone:
-            codes = np.arange(len(levels) - len(columns), len(levels))
-            return averages.with_columns(list(columns), 1.0 * (codes == index))
-        return averages.with_variable(name, np.full(n_rows, levels[index]))
+            values = 1.0 * (np.arange(len(levels) - len(columns), len(levels)) == index)
+            return averages.with_columns(list(columns), values), row(values)
+        X, shift = averages.design(name, np.full(len(counts), levels[index]))
+        return averages.with_design(X, shift), X[counts]
 
-    first = at_level(0)
+    first, base = at_level(0)
     for index in range(1, len(levels)):
-        yield f"{levels[index]} - {levels[0]}", at_level(index) - first
+        mean, X = at_level(index)
+        yield f"{levels[index]} - {levels[0]}", mean - first, as_matrix(X - base)
 
 
-def marginal_effects(
-    model: Fitted, training: Training, covariance: Covariance, level: float
-) -> Columns:
-    averages, result = _Averages(model, training), model.result
-    found = [
-        (name, *effect)
-        for name in variable_levels(model.schema)
-        for effect in _effects(model, training, averages, name)
-    ]
+def _aliasing(model: Fitted, chosen: Chosen) -> tuple[set[str], np.ndarray | None]:
+    """A variable whose every column is aliased is as if absent. The others' directions remain."""
+    directions, absent = chosen.known.aliasing[0], set()
+    for name in variable_levels(model.schema) if model.result.aliased.any() else ():
+        if model.result.aliased[0, columns := 1 + columns_with(model.schema, name)].all():
+            absent.add(name)
+            if directions is not None:
+                directions = directions[~directions[:, columns].any(1)]
+    return absent, directions
+
+
+def marginal_effects(model: Fitted, training: Training, chosen: Chosen, level: float) -> Columns:
+    averages, (absent, aliasing) = _Averages(model, training), _aliasing(model, chosen)
+    found, unknown = [], []
+    for name in variable_levels(model.schema):
+        for contrast, quantity, change in _effects(model, training, averages, name):
+            if name in absent:
+                quantity[:] = np.nan
+            elif moves_along(aliasing, change, 0).any():
+                quantity[:] = np.nan
+                unknown.append(f"{name} ({contrast})")
+            for own, directions in zip(quantity, chosen.known.diverging, strict=True):
+                if moves_along(directions, change, 0).any():
+                    own[:, 1:] = np.nan
+            found.append((name, contrast, quantity))
     if not found:
         raise ValueError("The model has no variables, and so no marginal effects")
+    if unknown:
+        warnings.warn(
+            f"{len(unknown):,} effects cannot be estimated, and are NaN: {', '.join(unknown[:8])}. "
+            "They depend on aliased terms, such as a combination of levels that the data lacks.",
+            stacklevel=3,
+        )
     names, contrasts, parts = zip(*found, strict=True)
     quantities = np.stack(parts, 2)
-    n_models, n_outputs, width = result.theta.shape
+    n_models, n_outputs, width = model.result.theta.shape
     gradients = quantities[..., 1:].reshape(n_models, -1, n_outputs, width)
-    estimate, std_error = quantities[..., 0], np.sqrt(covariance.of_gradients(gradients))
-    std_error = std_error.reshape(estimate.shape)
-    diverges = (result.divergence != 0).any(1)
-    for index, name in enumerate(names):
-        columns = 1 + columns_with(model.schema, name)
-        std_error[diverges[:, columns].any(1), :, index] = np.nan
-        estimate[result.aliased[:, columns].all(1), :, index] = np.nan
+    std_error = np.sqrt(chosen.covariance.of_gradients(gradients))
     count = n_models * n_outputs
     labels = {"class": model.classes.repeat(len(names))} if count > 1 else {}
     labels["term"] = np.tile(np.array(names, object), count)
     labels["contrast"] = np.tile(np.array(contrasts, object), count)
-    return labels | wald_columns(estimate.ravel(), std_error.ravel(), level)
+    return labels | wald_columns(quantities[..., 0].ravel(), std_error.ravel(), level)

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxlogreg.families import Family
 from jaxlogreg.inference.statistics import Statistics, has_errors
-from jaxlogreg.inputs.dataset import Dataset
+from jaxlogreg.inputs.dataset import Dataset, require_weight_kind
 from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.planning.result import Result
@@ -47,13 +47,18 @@ def term_columns(schema: Schema) -> dict[str, tuple[int, ...]]:
     return {name: (index,) for index, name in enumerate(schema.feature_names)}
 
 
+def is_unfinished(model: Fitted) -> bool:
+    """Whether the fit stopped short. A separated fit has gone as far as any can."""
+    return not has_errors(model.result, False).all()
+
+
 def require_errors(model: Fitted, wanted: str) -> None:
     """Refuse a model for which the usual theory does not hold."""
-    is_penalised = model.fit_statistics.is_penalised
-    if is_penalised.any():
+    if model.fit_statistics.is_penalised.any():
         raise ValueError(
             f"A model with a penalty or bounds has no {wanted}. Fit it with alpha=0 and no "
             "bounds, or use bootstrap."
         )
-    if not has_errors(model.result, is_penalised).all():
+    if is_unfinished(model):
         raise ValueError(f"The fit did not converge, so it has no {wanted}")
+    require_weight_kind(model.fit_statistics.weight_kind[0])

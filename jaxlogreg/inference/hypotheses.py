@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from jaxlogreg.inference import robust
-from jaxlogreg.inference.covariance import Covariance, flattened
+from jaxlogreg.inference.covariance import flattened
 from jaxlogreg.inference.distributions import ChiSquare
+from jaxlogreg.inference.estimable import moves_along
 from jaxlogreg.inference.fitted import Fitted, term_columns, term_names
 from jaxlogreg.inference.likelihood_ratio import require_likelihood, single_fits
-from jaxlogreg.inference.profile import deviance_increase
+from jaxlogreg.inference.profile import term_tests
 from jaxlogreg.inference.table import Columns, estimates
 from jaxlogreg.tabular.levels import suggest
 
@@ -32,12 +33,15 @@ def covariance_matrix(model: Fitted, cov: str | None, cluster: Any, data: Any) -
     return matrix if len(matrix) > 1 else matrix[0]
 
 
-def wald_test(model: Fitted, covariance: Covariance, hypotheses: Any, value: Any) -> ChiSquare:
+def wald_test(model: Fitted, chosen: robust.Chosen, hypotheses: Any, value: Any) -> ChiSquare:
     if len(model.result.cost) > 1:
         raise ValueError("One-vs-all models have no joint covariance. Use softmax.")
     contrasts, theta = _contrasts(model, hypotheses), estimates(model.result, model.family)[0]
     is_unknown = ((contrasts != 0).any(0) & ~np.isfinite(theta)).any(0)
-    if is_unknown.any():
+    # The difference of two infinite estimates may be finite.
+    flat, covariance = contrasts.reshape(-1, theta.shape[1]), chosen.covariance
+    diverges = moves_along(chosen.known.diverging[0], flat[:, 1:], flat[:, 0]).any()
+    if diverges or (is_unknown & model.result.aliased[0]).any():
         name = term_names(model.schema)[is_unknown.argmax()]
         raise ValueError(
             f"{name!r} is aliased or separated, so it has no Wald test. "
@@ -45,7 +49,7 @@ def wald_test(model: Fitted, covariance: Covariance, hypotheses: Any, value: Any
         )
     if np.shape(value) not in ((), (len(contrasts),)) or not np.isfinite(value).all():
         raise ValueError(f"value must be a number, or one for each of {len(contrasts)} hypotheses")
-    gaps = np.tensordot(contrasts, np.where(np.isfinite(theta), theta, 0)) - value
+    gaps = np.tensordot(contrasts, model.family.against_reference(model.result.theta)[0]) - value
     centred = covariance.centred(contrasts[None])[0]
     spread = centred @ covariance.flat[0] @ centred.T
     with np.errstate(all="ignore"):
@@ -120,10 +124,7 @@ def drop_terms(model: Fitted, data: Any) -> Columns:
     sets = [1 + np.array(columns) for columns in terms.values()]
     tests = []
     for problem, result in single_fits(model, data) if sets else ():
-        per_column = problem.family.n_contrasts
-        for columns, rise in zip(sets, deviance_increase(problem, result, sets), strict=True):
-            df = per_column * int((~result.aliased[0, columns]).sum())
-            tests.append(ChiSquare.of(float(rise), df))
+        tests += term_tests(problem, result, sets)
     n_fits = len(model.result.cost)
     labels = {"class": model.classes.repeat(len(terms))} if n_fits > 1 else {}
     labels["term"] = np.tile(np.array(list(terms), object), n_fits)

@@ -1,6 +1,6 @@
 """Residuals, leverage and Cook's distance, for each fitted row.
 
-A row with a whole-number weight gets the value that each of its copies would have.
+A row with a frequency weight gets the value that each of its copies would have.
 """
 
 from typing import Any
@@ -12,6 +12,7 @@ from jaxlogreg.inference.fitted import Fitted, require_errors
 from jaxlogreg.inference.robust import with_matrices
 from jaxlogreg.inference.rowwise import RowFit, discounted
 from jaxlogreg.inference.training import training_data
+from jaxlogreg.inputs.dataset import require_weight_kind
 
 RESIDUALS = ("deviance", "pearson", "response")
 
@@ -29,6 +30,7 @@ def residuals(model: Fitted, kind: str, data: Any) -> np.ndarray:
     rows, unit = RowFit.of(training.problem, model.result.theta), training.unit[:, None]
     if kind == "response":
         return _by_row(rows.residual)
+    require_weight_kind(model.fit_statistics.weight_kind[0])
     with np.errstate(all="ignore"):
         if kind == "pearson":
             scaled = rows.residual * np.sqrt(unit / rows.variance)

@@ -1,13 +1,15 @@
 """Intervals for predicted probabilities, by the delta method on the logit scale."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxlogreg.families import Logit
-from jaxlogreg.inference.covariance import Covariance
 from jaxlogreg.inference.distributions import critical_value
+from jaxlogreg.inference.estimable import moves_along
 from jaxlogreg.inference.fitted import Fitted
+from jaxlogreg.inference.robust import Chosen
 
 
 class Interval(NamedTuple):
@@ -19,12 +21,12 @@ class Interval(NamedTuple):
 
 
 def probability_interval(
-    model: Fitted, covariance: Covariance, data: Any, eta: np.ndarray, level: float
+    model: Fitted, chosen: Chosen, data: Any, eta: np.ndarray, level: float
 ) -> Interval:
     """`eta` holds the linear predictors for `data`."""
     X, _ = model.schema.matrix(data)
     with np.errstate(all="ignore"):
-        spread = covariance.of_predictors(X)
+        spread = chosen.covariance.of_predictors(X)
         if model.event_index is not None:
             logit, variance = eta, spread[0, :, 0, 0]
         elif model.family.has_shift:
@@ -35,9 +37,14 @@ def probability_interval(
                 "covariance. Use multiclass='softmax' for intervals."
             )
         reach = critical_value(level) * np.sqrt(np.maximum(variance, 0))
-    diverges = (model.result.divergence != 0).any((0, 1))
-    if diverges.any():
-        reach[(abs(X[:, diverges[1:]]).sum(1) > 0) | diverges[0]] = np.nan
+    reach[moves_along(chosen.known.diverging[0], X, 1)] = np.nan
+    if (is_unknown := moves_along(chosen.known.aliasing[0], X, 1)).any():
+        logit[is_unknown] = np.nan
+        warnings.warn(
+            f"{is_unknown.sum():,} rows cannot be estimated, and get NaN: they depend on aliased "
+            "terms, as a combination of levels does that the training data lacks.",
+            stacklevel=3,
+        )
     limits = (logit, logit - reach, logit + reach)
     return Interval(*(Logit().probabilities(own)[..., 1] for own in limits))
 

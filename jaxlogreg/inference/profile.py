@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jaxlogreg.backend import Array, dot
+from jaxlogreg.degenerate.aliasing import dependent_columns
 from jaxlogreg.engine.batches import solve_problem
-from jaxlogreg.inference.distributions import critical_value
+from jaxlogreg.inference.distributions import ChiSquare, critical_value
+from jaxlogreg.objective import terms
 from jaxlogreg.objective.objective import Objective, Point
 from jaxlogreg.planning.plan import Options
 from jaxlogreg.planning.problem import Problem
@@ -59,15 +61,36 @@ def profile_intervals(
     return low, high
 
 
+def term_tests(problem: Problem, result: Result, column_sets: list) -> list[ChiSquare]:
+    """The test for dropping each set of columns. Those that were aliased with it then step in."""
+    free = _without(problem.free, column_sets)
+    if result.aliased.any():
+        with Arithmetic():
+            gram = objective_of(problem)[0].rows.sum(terms.gram)[0]
+            free &= ~np.array([dependent_columns(gram, own) for own in free])
+    lost = np.maximum((problem.free & ~result.aliased).sum() - free.sum(1), 0)
+    rise = np.zeros(len(free))
+    rise[lost > 0] = _increase(_as_fitted(problem, result), result, free[lost > 0])
+    return list(map(ChiSquare.of, rise.tolist(), (lost * problem.family.n_contrasts).tolist()))
+
+
 def deviance_increase(problem: Problem, result: Result, column_sets: list) -> np.ndarray:
     """Twice the rise in the summed cost when each set of columns (0 is the intercept) is held at 0.
 
     For Firth's estimates the cost is penalised, with the full model's information throughout.
     """
     problem = _as_fitted(problem, result)
-    free = np.repeat(problem.free, len(column_sets), axis=0)
+    return _increase(problem, result, _without(problem.free, column_sets))
+
+
+def _without(free: np.ndarray, column_sets: list) -> np.ndarray:
+    free = np.repeat(free, len(column_sets), axis=0)
     for own, columns in zip(free, column_sets, strict=True):
         own[np.asarray(columns, int)] = False
+    return free
+
+
+def _increase(problem: Problem, result: Result, free: np.ndarray) -> np.ndarray:
     increase = np.empty(len(free))
     with Arithmetic():
         full = summed_cost(problem, result)

@@ -11,6 +11,7 @@ from jaxlogreg.inference.rowwise import RowFit, discounted
 from jaxlogreg.inference.statistics import Statistics
 from jaxlogreg.inference.sums import score_products
 from jaxlogreg.inference.training import Training, measure_dataset, training_data
+from jaxlogreg.inputs.alignment import require_aligned
 from jaxlogreg.objective.terms import join_blocks
 from jaxlogreg.routes.direct import objective_of
 from jaxlogreg.rows.threads import Arithmetic
@@ -23,9 +24,12 @@ _LEVERAGE_POWER = {"HC2": 0.5, "HC3": 1.0}
 class Chosen(NamedTuple):
     covariance: Covariance
     description: str
+    known: Statistics
 
 
 def default_kind(statistics: Statistics) -> str:
+    if statistics.chosen_kind is not None:
+        return str(statistics.chosen_kind[0])
     return "HC0" if statistics.is_sampling.any() else "classical"
 
 
@@ -37,10 +41,20 @@ def check_kind(cov: Any, cluster: Any) -> None:
 
 
 def with_matrices(model: Fitted, data: Any) -> Statistics:
-    """The model's statistics, measured again if the covariance was too wide to be saved."""
-    if model.fit_statistics.classical is not None:
-        return model.fit_statistics
-    return measure_dataset(model, training_data(model, data).dataset)
+    """The model's statistics, measured again if the covariance was lost or too wide to save."""
+    known = model.fit_statistics
+    if known.classical is not None and not known.is_lost.any():
+        return known
+    return measure_dataset(model, training_data(model, data).dataset, kind=known.weight_kind)
+
+
+def with_default(model: Fitted, cov: str | None, cluster: Any) -> Statistics:
+    """The model's statistics, with these errors as the ones that it gives unasked."""
+    covariance, kind, known = choose(model, cov, cluster)
+    if kind == default_kind(known):
+        return known
+    kinds, std_errors = np.full(len(known.loss), kind), covariance.std_errors()
+    return replace(known, chosen=covariance.matrix, chosen_kind=kinds, std_errors=std_errors)
 
 
 def choose(model: Fitted, cov: str | None = None, cluster: Any = None, data: Any = None) -> Chosen:
@@ -49,6 +63,11 @@ def choose(model: Fitted, cov: str | None = None, cluster: Any = None, data: Any
     known = with_matrices(model, data)
     assert known.classical is not None
     bread = Covariance(known.classical, known.center)
+    if cov is None and cluster is None and model.fit_statistics.chosen_kind is not None:
+        kind = default_kind(model.fit_statistics)
+        if known.chosen is None:
+            raise ValueError(f"The covariance ({kind}) was too wide to save: pass cov or cluster")
+        return Chosen(Covariance(known.chosen, known.center), kind, known)
     kind = cov or (default_kind(known) if cluster is None else "HC0")
     if kind == "classical":
         # Sampling weights have no scale of their own: they are taken to average 1.
@@ -56,19 +75,19 @@ def choose(model: Fitted, cov: str | None = None, cluster: Any = None, data: Any
             rows = training_data(model, data).dataset
             assert rows.weights is not None
             bread = bread.times(rows.weights[rows.weights > 0].mean())
-        return Chosen(bread, kind)
+        return Chosen(bread, kind, known)
     n_obs, n_left = known.n_obs, known.n_obs - known.n_parameters
     if kind == "HC1" and (n_left <= 0).any():
         raise ValueError("HC1 needs more observations than parameters")
     if cluster is not None:
         meat, n_clusters = _cluster_meat(model, training_data(model, data), cluster, known.center)
         factor = n_clusters / (n_clusters - 1) * ((n_obs - 1) / n_left if kind == "HC1" else 1)
-        return Chosen(bread.around(meat).times(factor), f"{kind}, {n_clusters:,} clusters")
+        return Chosen(bread.around(meat).times(factor), f"{kind}, {n_clusters:,} clusters", known)
     if known.sandwich is not None and known.is_sampling.all() and kind not in _LEVERAGE_POWER:
         sandwich = Covariance(known.sandwich, known.center)
     else:
         sandwich = bread.around(_row_meat(model, training_data(model, data), kind, bread))
-    return Chosen(sandwich.times(n_obs / n_left) if kind == "HC1" else sandwich, kind)
+    return Chosen(sandwich.times(n_obs / n_left) if kind == "HC1" else sandwich, kind, known)
 
 
 def _row_meat(model: Fitted, training: Training, kind: str, bread: Covariance) -> np.ndarray:
@@ -123,12 +142,20 @@ def _cluster_codes(cluster: Any, training: Training) -> np.ndarray:
     """`cluster` has a label for each row of the caller's data, or for each row that was kept."""
     dataset, n_rows = training.dataset, training.problem.n_rows
     if isinstance(cluster, str):
-        frame = training.frame
+        frame = dataset.frame
         if frame is None or cluster not in column_names(frame):
             raise ValueError(
                 f"cluster={cluster!r} needs data= with that column. Or pass the column itself."
             )
         cluster = frame[cluster]
+    elif dataset.index is not None and hasattr(type(cluster), "iloc"):
+        import pandas as pd
+
+        is_cut = dataset.kept is not None and len(cluster) == n_rows
+        index = dataset.index[dataset.kept] if is_cut else dataset.index
+        require_aligned(data=pd.Series(False, index), cluster=cluster)
+    if np.ma.is_masked(cluster):
+        cluster = np.where(cluster.mask, None, cluster.data)  # type: ignore[call-overload]
     labels = column_values(cluster)[0]
     if dataset.kept is not None and labels.shape == (n_rows + dataset.n_dropped,):
         labels = labels[dataset.kept]
@@ -140,9 +167,10 @@ def _cluster_codes(cluster: Any, training: Training) -> np.ndarray:
     if labels.dtype != object:
         is_missing, codes = labels != labels, np.unique(labels, return_inverse=True)[1]
     else:
-        seen: dict[Any, int] = {}
-        codes = np.array([seen.setdefault(label, len(seen)) for label in labels.tolist()])
-        is_missing = np.array([label is None or label != label for label in seen])[codes]
+        import pandas as pd
+
+        codes = pd.factorize(labels)[0]
+        is_missing = codes < 0
     if is_missing.any():
         row = is_missing.argmax() if dataset.kept is None else dataset.kept[is_missing.argmax()]
         raise ValueError(f"cluster has a missing value in row {row}")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxlogreg.inference.covariance import Covariance, inverse, recentred
+from jaxlogreg.inference.estimable import aliased_directions, diverging_directions
 from jaxlogreg.inference.null_model import null_loss
 from jaxlogreg.inference.sums import Wanted, fit_sums
 from jaxlogreg.objective.terms import join_blocks
@@ -20,14 +21,17 @@ class Statistics:
     """Arrays with one entry for each entry of a `Result`.
 
     loss, total_weight   Σ w·loss and Σ w
-    n_obs          rows that count; whole-number weights count as copies
+    n_obs          rows that count; frequency weights count as copies
     n_dropped      rows left out for a missing value
     n_parameters   without aliased columns and softmax's reference class
-    weight_kind    "frequency", "sampling", or "" without weights
+    weight_kind    "frequency", "sampling", "ambiguous", or "" without weights
     is_penalised   by a penalty or by bounds; such a model has no standard errors
+    is_lost        the rows changed before they were measured: only what the fit knew is here
     std_errors     (M, K, 1 + d): sandwich errors for sampling weights, else classical ones
     classical, sandwich, center   the inverse information, and HC0 for sampling weights, as the
                    parts of a `Covariance`; None where no model has one, or it was too wide to save
+    aliasing, diverging   for each model None, or directions as `estimable` describes them
+    chosen, chosen_kind   another covariance that `std_errors` come from, and its description
     """
 
     loss: np.ndarray
@@ -40,14 +44,27 @@ class Statistics:
     n_parameters: np.ndarray
     weight_kind: np.ndarray
     is_penalised: np.ndarray
+    is_lost: np.ndarray
     std_errors: np.ndarray
     center: np.ndarray
     classical: np.ndarray | None
     sandwich: np.ndarray | None
+    aliasing: np.ndarray
+    diverging: np.ndarray
+    chosen: np.ndarray | None = None
+    chosen_kind: np.ndarray | None = None
 
     @property
     def is_sampling(self) -> np.ndarray:
         return self.weight_kind == "sampling"
+
+    @property
+    def is_ambiguous(self) -> np.ndarray:
+        return self.weight_kind == "ambiguous"
+
+    @property
+    def lacks_errors(self) -> np.ndarray:
+        return self.is_lost | self.is_ambiguous
 
     @property
     def aic(self) -> np.ndarray:
@@ -56,7 +73,7 @@ class Statistics:
     @property
     def bic(self) -> np.ndarray:
         with np.errstate(all="ignore"):
-            return self._criterion(np.log(self.n_obs))
+            return self._criterion(np.where(self.is_ambiguous, np.nan, np.log(self.n_obs)))
 
     @property
     def pseudo_r2(self) -> np.ndarray:
@@ -81,11 +98,11 @@ def has_errors(result: Result, is_penalised: Any) -> np.ndarray:
     return is_found & ~np.asarray(is_penalised)
 
 
-def measure(problem: Problem, result: Result, weight_kind: Any) -> Statistics:
+def measure(problem: Problem, result: Result, weight_kind: Any, is_lost: Any = False) -> Statistics:
     """The statistics of `result` on the problem's rows. Call it under `Arithmetic`.
 
-    `weight_kind` (None, "frequency" or "sampling") holds for all models, or for each. This is one
-    pass, and a few more that do not read X if there is an offset.
+    `weight_kind` and `is_lost` hold for all models, or for each. This is one pass, one more if
+    columns are aliased, and a few that do not read X if there is an offset.
     """
     objective, family = objective_of(problem.with_penalty(firth=False))[0], problem.family
     is_penalised = problem.is_penalised.any(-1) | (problem.penalty.lower is not None)
@@ -96,12 +113,14 @@ def measure(problem: Problem, result: Result, weight_kind: Any) -> Statistics:
 
     kind = each("" if weight_kind is None else weight_kind)
     is_sampling, is_ordinary = kind == "sampling", has_errors(result, is_penalised)
+    is_ordinary &= (kind != "ambiguous") & ~each(is_lost)
     needs_meat = bool((is_ordinary & is_sampling).any())
     wanted = Wanted(bool(is_ordinary.any()), needs_meat)
     sums = objective.sum(fit_sums, result.theta, wanted)
     is_fitted = problem.free & ~result.aliased
     center = np.array(np.broadcast_to(objective.center, (n_models, width - 1)))
     classical = sandwich = None
+    aliasing, diverging = np.full((2, n_models), None)
     std_errors = np.full(result.theta.shape, np.nan)
     if wanted.information:
         # The information is regular over these.
@@ -118,24 +137,41 @@ def measure(problem: Problem, result: Result, weight_kind: Any) -> Statistics:
         matrix[~is_ordinary] = np.nan
         bread = Covariance(matrix, center)
         classical, std_errors = matrix, bread.std_errors()
+        aliasing = aliased_directions(
+            objective, problem.free, result.aliased & is_ordinary[:, None]
+        )
+        diverging = diverging_directions(result, matrix, recentred(information, move), center)
         if wanted.meat:
             robust = bread.around(recentred(join_blocks(sums.meat, n_outputs), move))
             sandwich = robust.matrix
             std_errors[is_sampling] = robust.std_errors()[is_sampling]
     total_weight = each(sums.class_weights.sum(-1))
+    loss = np.where(is_lost, fitted_loss(problem, result, total_weight), sums.loss)
+    if problem.penalty.unit is not None:  # The penalty's units went with the rows.
+        loss[is_lost & problem.is_penalised.any(-1)] = np.nan
     return Statistics(
-        loss=each(sums.loss),
+        loss=loss,
         total_weight=total_weight,
-        log_likelihood=-sums.loss,
-        deviance=2 * np.maximum(sums.loss - sums.saturated_loss, 0),
+        log_likelihood=-loss,
+        deviance=2 * np.maximum(loss - sums.saturated_loss, 0),
         null_deviance=each(2 * np.maximum(null_loss(objective, sums) - sums.saturated_loss, 0)),
         n_obs=np.where(kind == "frequency", total_weight, sums.n_rows),
         n_dropped=each(0),
         n_parameters=each(is_fitted.sum(-1) * family.n_contrasts),
         weight_kind=kind,
         is_penalised=each(is_penalised),
+        is_lost=each(is_lost),
         std_errors=std_errors,
         center=center,
         classical=classical,
         sandwich=sandwich,
+        aliasing=aliasing,
+        diverging=diverging,
     )
+
+
+def fitted_loss(problem: Problem, result: Result, total_weight: np.ndarray) -> np.ndarray:
+    """(M,): Σ w·loss, as it follows from the fit's own cost."""
+    theta = result.theta.reshape(len(result.theta), -1)
+    penalty = (problem.ridge * theta**2 / 2 + problem.nonsmooth.lasso * abs(theta)).sum(-1)
+    return result.cost * total_weight - penalty

@@ -16,6 +16,8 @@ from jaxlogreg.inference.table import (
     reference_index,
     term_table,
 )
+from jaxlogreg.inference.training import ChangedData
+from jaxlogreg.inputs.dataset import AMBIGUOUS_WEIGHTS
 from jaxlogreg.solvers.status import Status
 
 MOST_PENALISED_ROWS = 200
@@ -24,6 +26,7 @@ _WEIGHTS = {
     "": "none",
     "frequency": "frequency (each counts as that many rows)",
     "sampling": "sampling",
+    "ambiguous": "whole numbers of an unstated kind",
 }
 _ENDINGS = {
     Status.CONVERGED: "converged in {}",
@@ -36,10 +39,15 @@ _ENDINGS = {
 
 
 def summarise(model: Fitted, options: TableOptions) -> Summary:
-    columns, kind = term_table(model, options)
+    known = model.fit_statistics
+    if (known.is_lost & np.isnan(known.loss)).any():
+        raise ChangedData
+    is_plain = options.cov is None and options.cluster is None and options.ci == "wald"
+    is_ordinary = bool(has_errors(model.result, known.is_penalised).any())
+    has_any = is_ordinary and not known.is_ambiguous[0]
+    columns, kind = term_table(model, options, with_errors=has_any or not is_plain)
     notes = list(_notes(model, options))
-    has_any = bool(has_errors(model.result, model.fit_statistics.is_penalised).any())
-    if not has_any and len(columns["term"]) > MOST_PENALISED_ROWS:
+    if not is_ordinary and len(columns["term"]) > MOST_PENALISED_ROWS:
         sizes = abs(columns["estimate"])
         shown = np.sort(np.argsort(-sizes, kind="stable")[:MOST_PENALISED_ROWS])
         columns = {name: values[shown[sizes[shown] != 0]] for name, values in columns.items()}
@@ -115,17 +123,22 @@ def _measures(model: Fitted, kind: str) -> Iterator[tuple[str, str]]:
 
     def freedom(used: int) -> str:
         left = n_outputs * known.n_obs[0] - used
-        return "" if known.is_penalised[0] else f" on {left:,.0f} degrees of freedom"
+        return (
+            ""
+            if known.is_penalised[0] or known.is_ambiguous[0]
+            else f" on {left:,.0f} degrees of freedom"
+        )
 
     yield "Log-likelihood", f"{known.log_likelihood[0]:.3f}"
     yield "Deviance", f"{deviance:.3f}{freedom(n_parameters)}"
     yield "Null deviance", f"{null:.3f}{freedom(n_null)}"
     if not known.is_penalised[0]:
         yield "AIC", f"{known.aic[0]:.3f}"
-        yield "BIC", f"{known.bic[0]:.3f}"
+        if not known.is_ambiguous[0]:
+            yield "BIC", f"{known.bic[0]:.3f}"
     yield "Pseudo-R² (McFadden)", f"{known.pseudo_r2[0]:.4f}"
     is_maximum = has_errors(model.result, known.is_penalised)[0] and not model.result.is_firth[0]
-    is_likelihood = kind == "classical" and not known.is_sampling[0]
+    is_likelihood = kind == "classical" and not (known.is_sampling | known.is_ambiguous)[0]
     if is_maximum and is_likelihood and (df := int(n_parameters - n_null)):
         gain = max(null - deviance, 0)
         p_value = ChiSquare.of(gain, df).p_value
@@ -150,6 +163,8 @@ def _notes(model: Fitted, options: TableOptions) -> Iterator[str]:
         yield "A penalty or bounds bias the estimates, so there are no errors or p-values."
     elif not has_errors(result, known.is_penalised).all():
         yield "A fit that did not converge has no standard errors or p-values."
+    elif known.is_ambiguous.any():
+        yield AMBIGUOUS_WEIGHTS
     if known.is_sampling.any():
         yield "The likelihood and the deviances use the sampling weights as given."
     if result.is_firth.any():

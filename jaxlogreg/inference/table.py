@@ -10,6 +10,7 @@ from jaxlogreg.inference import robust
 from jaxlogreg.inference.distributions import critical_value, normal_p_values
 from jaxlogreg.inference.fitted import Fitted, term_names
 from jaxlogreg.inference.statistics import has_errors
+from jaxlogreg.inputs.keywords import checking_keywords
 from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.planning.result import Result
 from jaxlogreg.solvers.status import Status
@@ -33,6 +34,9 @@ class TableOptions:
             raise ValueError(f"ci must be 'wald' or 'profile', not {self.ci!r}")
 
 
+table_options = checking_keywords(TableOptions)
+
+
 def reference_index(model: Fitted, reference: Any) -> int:
     if reference is None:
         return 0
@@ -48,13 +52,18 @@ def reference_index(model: Fitted, reference: Any) -> int:
     return classes.index(reference)
 
 
-def estimates(result: Result, family: Family, reference: int = 0) -> np.ndarray:
+def estimates(result: Result, family: Family | None, reference: int = 0) -> np.ndarray:
     """(M, K, 1 + d): ±inf where separated, NaN where aliased; softmax's against a class."""
-    theta = family.against_reference(result.theta, reference)
+    theta = family.against_reference(result.theta, reference) if family else result.theta
     with np.errstate(invalid="ignore"):
         theta = np.where(result.divergence == 0, theta, result.divergence * np.inf)
     has_none = (result.status == Status.INVALID) | (result.status == Status.ONE_CLASS)
     return np.where(result.aliased[:, None] | has_none[:, None, None], np.nan, theta)
+
+
+def found_estimates(result: Result) -> np.ndarray:
+    """As `estimates`, against no class, and NaN for a fit that did not finish."""
+    return np.where(has_errors(result, False)[:, None, None], estimates(result, None), np.nan)
 
 
 def wald_columns(estimate: np.ndarray, std_error: np.ndarray, level: float) -> Columns:
@@ -85,21 +94,26 @@ def arranged(
     return {name: values[is_shown] for name, values in (labels | numbers).items()}
 
 
-def term_table(model: Fitted, options: TableOptions) -> tuple[Columns, str]:
+def term_table(
+    model: Fitted, options: TableOptions, with_errors: bool = True
+) -> tuple[Columns, str]:
     """The columns, and what kind of standard errors they hold."""
-    numbers, kind = term_numbers(model, options)
+    numbers, kind = term_numbers(model, options, with_errors)
     reference = reference_index(model, options.reference)
     has_intercept = model.settings.fit_intercept
     return arranged(numbers, model.schema, model.classes, has_intercept, reference), kind
 
 
-def term_numbers(model: Fitted, options: TableOptions) -> tuple[Columns, str]:
+def term_numbers(
+    model: Fitted, options: TableOptions, with_errors: bool = True
+) -> tuple[Columns, str]:
     """As `term_table`, with each column still (M, K, 1 + d)."""
     known, reference = model.fit_statistics, reference_index(model, options.reference)
     std_error, kind = known.std_errors, robust.default_kind(known)
     is_other = options.cov not in (None, kind) or options.cluster is not None
-    if is_other or (reference and has_errors(model.result, known.is_penalised).all()):
-        covariance, kind = robust.choose(model, options.cov, options.cluster, options.data)
+    is_ordinary = has_errors(model.result, known.is_penalised) & with_errors
+    if is_other or (known.lacks_errors & is_ordinary).any() or (reference and is_ordinary.all()):
+        covariance, kind, _ = robust.choose(model, options.cov, options.cluster, options.data)
         std_error = covariance.std_errors(reference)
     numbers = wald_columns(
         estimates(model.result, model.family, reference), std_error, options.level

@@ -1,15 +1,24 @@
-"""A model's training data, used only once the recomputed cost shows that it is still the same."""
+"""A model's training data, used only once its witnesses show that it is the same: see `custody`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.special import gammaln
 
 from jaxlogreg.inference.fitted import Fitted
-from jaxlogreg.inference.statistics import Statistics, measure
-from jaxlogreg.inputs.dataset import Dataset, read_arrays, read_formula
+from jaxlogreg.inference.statistics import Statistics, fitted_loss, measure
+from jaxlogreg.inputs.alignment import require_aligned
+from jaxlogreg.inputs.dataset import (
+    Dataset,
+    assemble,
+    eager,
+    pandas_index,
+    read_arrays,
+    read_features,
+)
 from jaxlogreg.objective import terms
 from jaxlogreg.objective.objective import Objective
 from jaxlogreg.planning.problem import Problem
@@ -25,39 +34,53 @@ _ROLES = ("weights", "offset", "trials")
 class ChangedData(ValueError):
     def __init__(self) -> None:
         super().__init__(
-            "The data is not what the model was fitted on: it gives another cost. If it was "
+            "The data is not what the model was fitted on. A large X is not copied: if it was "
             "changed in place, fit again, or pass the original as data=."
         )
 
 
 @dataclass(frozen=True)
 class Training:
-    """`frame` is the caller's own, from a formula or from `data=`.
-
-    A row stands for `copies` observations, each of which has the weight `unit`.
-    """
+    """A row stands for `copies` observations, each of which has the weight `unit`."""
 
     dataset: Dataset
     problem: Problem
     objective: Objective
     copies: np.ndarray
     unit: np.ndarray
-    frame: Any
+
+    @cached_property
+    def variables(self) -> dict[str, np.ndarray]:
+        """The formula's columns for the fitted rows. A large frame may lie on a caller's array."""
+        from jaxlogreg.tabular.columns import Table
+
+        data, encoder = self.dataset, self.dataset.schema.encoder
+        if data.frame is None or encoder is None:
+            raise ValueError("The model holds a variable only transformed: pass the frame as data=")
+        table, rows = Table(data.frame), slice(None) if data.kept is None else data.kept
+        names = [*encoder.variables, *encoder.offset_variables]
+        values = {name: table[name].labels()[rows] for name in names}
+        if (abs(data.schema.matrix(values)[0] - data.X) > 1e-9 * abs(data.X).max()).sum():
+            raise ChangedData
+        return values
 
 
 def measure_problem(
-    problem: Problem, result: Result, weight_kind: Any, weights: Any, trials: Any
+    problem: Problem, result: Result, kind: Any, weights: Any, trials: Any, is_intact: bool
 ) -> Statistics:
     """`weights` and `trials` are the two factors (M, n) of the problem's weights."""
-    found = measure(problem, result, weight_kind)
-    _check_cost(problem, result, found)
+    found = measure(problem, result, kind, not is_intact)
+    loss, cost = fitted_loss(problem, result, found.total_weight), result.cost * found.total_weight
+    if is_intact and (is_lost := _differs(found.loss - loss + cost, cost, result, found)).any():
+        found = measure(problem, result, kind, is_lost)
     if trials is None:
         return found
     # Each row is one observation, whose likelihood includes the binomial coefficient.
     weights = 1.0 if weights is None else weights
     successes = np.rint(problem.y * trials)
     orders = gammaln(1 + trials) - gammaln(1 + successes) - gammaln(1 + trials - successes)
-    counted = np.where(found.is_sampling[:, None], weights > 0, weights) * (trials > 0)
+    counted = np.where(found.weight_kind[:, None] == "frequency", weights, weights > 0)
+    counted = counted * (trials > 0)
     return replace(
         found,
         log_likelihood=found.log_likelihood + (weights * orders).sum(-1),
@@ -65,39 +88,44 @@ def measure_problem(
     )
 
 
-def _check_cost(problem: Problem, result: Result, found: Statistics) -> None:
-    theta = result.theta.reshape(len(result.theta), -1)
-    penalty = (problem.ridge * theta**2 / 2 + problem.nonsmooth.lasso * abs(theta)).sum(-1)
-    _require_same((found.loss + penalty) / found.total_weight, result.cost, result, found.center)
-
-
-def _require_same(cost: np.ndarray, known: np.ndarray, result: Result, center: np.ndarray) -> None:
+def _differs(cost: np.ndarray, known: np.ndarray, result: Result, found: Statistics) -> np.ndarray:
+    """(M,), for sums over the rows."""
+    center = np.nan_to_num(found.center, posinf=0, neginf=0)
     # A linear predictor is rounded at the size of its parts, which is large for a year.
     parts = abs(result.theta[..., 0]) + abs(result.theta[..., 1:] * center[:, None]).sum(-1)
     slack = (1e-10 + 1e-15 * parts.max(-1)) * abs(known)
     # A separated fit's cost is a limit, which may be zero.
-    slack += 1e-12 * (result.status == Status.SEPARATED)
+    slack += 1e-12 * found.total_weight * (result.status == Status.SEPARATED)
     has_cost = (result.status != Status.INVALID) & (result.status != Status.ONE_CLASS)
-    if (has_cost & np.isfinite(known) & ~(abs(cost - known) <= slack)).any():
-        raise ChangedData
+    return has_cost & np.isfinite(known) & ~(abs(cost - known) <= slack)
 
 
-def measure_dataset(model: Fitted, dataset: Dataset) -> Statistics:
+def is_intact(model: Any) -> bool:
+    return model._loan is None or model._loan.is_intact()
+
+
+def measure_dataset(
+    model: Fitted, dataset: Dataset, is_intact: bool = True, kind: Any = None
+) -> Statistics:
+    """A model that has statistics passes their `kind` of weights, which then stands."""
     weights, trials = (
         own if own is None else own[None] for own in (dataset.weights, dataset.trials)
     )
-    problem, kind = dataset.problem(model.settings), dataset.weight_kind(model.settings)
+    kind = dataset.weight_kind(model.settings) if kind is None else kind
     with Arithmetic():
-        found = measure_problem(problem, model.result, kind, weights, trials)
+        problem = dataset.problem(model.settings)
+        found = measure_problem(problem, model.result, kind, weights, trials, is_intact)
     return replace(found, n_dropped=np.full(problem.n_models, dataset.n_dropped))
 
 
 def training_data(model: Fitted, data: Any = None) -> Training:
     """The model's own rows, or else those in `data`, after one pass to check them."""
     if data is not None:
-        dataset, frame = _read_again(model, data)
+        dataset = _read_again(model, data)
+    elif not is_intact(model):
+        raise ChangedData
     elif model.data is not None:
-        dataset, frame = model.data, model.data.frame
+        dataset = model.data
     else:
         raise ValueError(
             "This needs the training rows, which a saved, pickled or streamed model does not "
@@ -106,16 +134,19 @@ def training_data(model: Fitted, data: Any = None) -> Training:
     known, problem = model.fit_statistics, dataset.problem(model.settings)
     with Arithmetic():
         objective, _ = objective_of(problem.with_penalty(firth=False))
-        loss = objective.sum(terms.loss_sum, model.result.theta)
-        _require_same(loss[:, 0], known.loss, model.result, known.center)
+        loss = objective.sum(terms.loss_sum, model.result.theta)[:, 0]
+        fitted = fitted_loss(problem, model.result, known.total_weight)
+        fitted = np.where(np.isnan(known.loss), fitted, known.loss)
+        if _differs(loss, fitted, model.result, known).any():
+            raise ChangedData
     ones = np.ones(problem.n_rows)
     weights, trials = (ones if own is None else own for own in (dataset.weights, dataset.trials))
     if known.is_sampling.any():
-        return Training(dataset, problem, objective, ones, weights * trials, frame)
-    return Training(dataset, problem, objective, weights, trials, frame)
+        return Training(dataset, problem, objective, ones, weights * trials)
+    return Training(dataset, problem, objective, weights, trials)
 
 
-def _read_again(model: Fitted, data: Any) -> tuple[Dataset, Any]:
+def _read_again(model: Fitted, data: Any) -> Dataset:
     """`data` is a frame, (X, y), or a dict of the data arguments that the fit was given."""
     schema, settings = model.schema, model.settings
     main = ("X", "y") if schema.formula is None else ("data",)
@@ -129,11 +160,40 @@ def _read_again(model: Fitted, data: Any) -> tuple[Dataset, Any]:
         )
     if schema.formula is None or schema.encoder is None:
         dataset = read_arrays(settings=settings, **given)
+        dataset = replace(dataset, frame=eager(given["X"]) if is_frame(given["X"]) else None)
     else:
-        expressions = [*(f.expression for f in schema.encoder.factors), *schema.encoder.offsets]
-        context = {name: value for own in expressions for name, value in own.context.items()}
         columns = {role: given.get(role, schema.columns.get(role)) for role in _ROLES}
-        dataset, _ = read_formula(schema.formula, given["data"], settings, columns, context)
+        dataset = _encoded_again(model, eager(given["data"]), columns)
     if dataset.X.shape[1] != schema.n_columns or len(dataset.labels.classes) != len(model.classes):
         raise ValueError("data does not have the columns and classes that the model was fitted on")
-    return dataset, given[main[0]] if is_frame(given[main[0]]) else None
+    return dataset
+
+
+def _encoded_again(model: Fitted, frame: Any, columns: dict[str, Any]) -> Dataset:
+    """The terms are the encoder's, since a saved formula may not read as it did."""
+    from jaxlogreg.tabular.columns import Table
+    from jaxlogreg.tabular.encoder import sum_offsets
+    from jaxlogreg.tabular.formulas import encode_formula
+    from jaxlogreg.tabular.terms import split_sides
+
+    schema, encoder, table = model.schema, model.schema.encoder, Table(frame)
+    assert encoder is not None and schema.formula is not None
+    require_aligned(data=frame, **columns)
+    expressions = [*(factor.expression for factor in encoder.factors), *encoder.offsets]
+    names = [*encoder.variables, *encoder.offset_variables]
+    response = encode_formula(
+        f"{split_sides(schema.formula)[0]} ~ 1",
+        frame,
+        columns=columns | {"terms": np.where(table.missing(names), np.nan, 0)},
+        context={name: value for own in expressions for name, value in own.context.items()},
+    )
+    kept, per_row = response.kept, {role: response.columns[role] for role in _ROLES}
+    values = table.values(names, kept)
+    factors = [factor.expression.evaluate(values, kept) for factor in encoder.factors]
+    X, _ = read_features(encoder.matrix(factors, len(response.y)), model.settings)
+    if encoder.offsets:
+        offset, given = sum_offsets(encoder.offsets, values, kept), per_row["offset"]
+        per_row["offset"] = offset if given is None else offset + given
+    dataset = assemble(X, response.y, response.level_order, schema, model.settings, **per_row)
+    index = pandas_index(frame)
+    return replace(dataset, kept=kept, n_dropped=response.n_dropped, frame=frame, index=index)

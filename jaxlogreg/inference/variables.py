@@ -7,7 +7,6 @@ import numpy as np
 
 from jaxlogreg.inference.training import Training
 from jaxlogreg.inputs.schema import Schema
-from jaxlogreg.tabular.frames import column_names, column_values
 from jaxlogreg.tabular.levels import suggest
 
 _JUMPING_OPERATORS = (ast.Compare, ast.FloorDiv, ast.Mod)
@@ -65,29 +64,31 @@ def columns_with(schema: Schema, name: str) -> np.ndarray:
 
 def is_smooth_in(schema: Schema, name: str) -> bool:
     """Whether no term jumps as a numeric variable grows."""
-    for factor in () if schema.encoder is None else schema.encoder.factors:
-        if name in factor.expression.columns:
-            nodes = list(ast.walk(factor.expression.tree))
+    if (encoder := schema.encoder) is None:
+        return True
+    parts = [(factor.expression, factor.levels) for factor in encoder.factors]
+    for expression, levels in [*parts, *((own, None) for own in encoder.offsets)]:
+        if name in expression.columns:
+            nodes = list(ast.walk(expression.tree))
             names = {node.id.removeprefix("np.") for node in nodes if isinstance(node, ast.Name)}
             has_jumps = any(isinstance(node, _JUMPING_OPERATORS) for node in nodes)
-            if has_jumps or names & _JUMPING_FUNCTIONS or factor.levels is not None:
+            if has_jumps or names & _JUMPING_FUNCTIONS or levels is not None:
                 return False
     return True
 
 
+def offset_variables(schema: Schema) -> list[str]:
+    in_formula = () if schema.encoder is None else schema.encoder.offset_variables
+    return [*in_formula, *filter(None, [schema.columns.get("offset")])]
+
+
 def variable_values(schema: Schema, training: Training, name: str) -> np.ndarray:
-    """One value for each fitted row, from the caller's frame or read back from X."""
-    if training.frame is not None and schema.encoder is not None:
-        names = column_names(training.frame)
-        values = column_values(training.frame[{str(own): own for own in names}[name]])[0]
-        return values if training.dataset.kept is None else values[training.dataset.kept]
-    (columns, _), levels = own_columns(schema, name), variable_levels(schema)[name]
+    """One value for each fitted row, read back from X or else from the data frame."""
+    (columns, _), levels = own_columns(schema, name), variable_levels(schema).get(name)
     if levels is not None and len(levels) == 1:
         return np.full(training.problem.n_rows, levels[0])
     if not columns:
-        raise ValueError(
-            f"The model holds {name!r} only transformed, so pass the data frame as data="
-        )
+        return training.variables[name]
     part = training.problem.X[:, list(columns)]
     if levels is None:
         return (part if isinstance(part, np.ndarray) else part.toarray())[:, 0].astype(np.float64)

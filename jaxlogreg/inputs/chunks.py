@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from jaxlogreg.inputs import arrays
+from jaxlogreg.inputs.alignment import require_aligned
 from jaxlogreg.inputs.chunk_columns import Codebook, FrameColumns
 from jaxlogreg.inputs.fingerprint import fingerprint
 from jaxlogreg.inputs.labels import MAX_CLASSES, labels_as_codes
@@ -116,6 +117,7 @@ class ChunkReader:
     def _converted(
         self, first_row: int, X: Any, y: Any, weights: Any = None, offset: Any = None
     ) -> Chunk | None:
+        require_aligned(X=X, y=y, weights=weights, offset=offset)
         if is_frame(X):
             self.frame = self.frame or FrameColumns()
             kind, X = "a frame", self.frame.numbers(X, first_row)

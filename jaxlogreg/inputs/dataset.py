@@ -4,16 +4,26 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxlogreg.families import family_for
 from jaxlogreg.inputs import arrays
+from jaxlogreg.inputs.alignment import require_aligned
 from jaxlogreg.inputs.labels import Labels, encode_counts, encode_labels
 from jaxlogreg.inputs.problem import build_problem, standardized
 from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.planning.problem import Problem, dense_if_cheap
 from jaxlogreg.tabular.frames import encode_frame, is_frame
+
+WEIGHT_KINDS = ("frequency", "ambiguous", "sampling")
+"""Rows in several parts have the last kind that any part has."""
+AMBIGUOUS_WEIGHTS = (
+    "The weights are whole numbers, which may be counts or a survey's weights, and the errors "
+    "differ. Fit with weight_kind='frequency' if each stands for that many identical rows, or "
+    "else with weight_kind='sampling'."
+)
 
 
 @dataclass(frozen=True)
@@ -22,6 +32,7 @@ class Dataset:
 
     X has not been searched for NaN: a fit meets any that there is in its first pass.
     `kept` lists the rows of the caller's `frame` that are here, if `n_dropped` were left out.
+    `index` is that of the caller's pandas objects.
     """
 
     X: Any
@@ -33,12 +44,11 @@ class Dataset:
     kept: np.ndarray | None = None
     n_dropped: int = 0
     frame: Any = None
+    index: Any = None
 
     def weight_kind(self, settings: Settings) -> str | None:
-        """Whether the weights count rows ("frequency") or not ("sampling"); None without any."""
-        if self.weights is None:
-            return None
-        return weight_kind(settings, True, bool((self.weights % 1).any()))
+        """One of `WEIGHT_KINDS`, or None without weights."""
+        return None if self.weights is None else str(weight_kind(settings, self.weights))
 
     def problem(self, settings: Settings) -> Problem:
         """One model, or for one-vs-all a model for each class."""
@@ -61,12 +71,32 @@ class Dataset:
         )
 
 
-def weight_kind(settings: Settings, has_weights: bool, has_fractions: bool) -> str | None:
-    if settings.class_weight is not None:
-        return "sampling"
-    if not has_weights:
-        return None
-    return settings.weight_kind or ("sampling" if has_fractions else "frequency")
+def weight_kind(settings: Settings, weights: np.ndarray) -> np.ndarray:
+    """For each model's `weights`, whose last axis is the rows."""
+    if stated := "sampling" if settings.class_weight is not None else settings.weight_kind:
+        return np.array(stated)
+    whole = np.where((weights > 1).any(-1), "ambiguous", "frequency")
+    return np.where((weights != np.floor(weights)).any(-1), "sampling", whole)
+
+
+def require_weight_kind(kind: str | None) -> None:
+    if kind == "ambiguous":
+        raise ValueError(AMBIGUOUS_WEIGHTS)
+
+
+def refuse_tracers(*given: Any) -> None:
+    for own in given:
+        if own is not None and isinstance(own, jax.core.Tracer):
+            raise TypeError(
+                "This fit needs the data's values, so it cannot run under jit, vmap or grad. "
+                "Use jaxlogreg.solve there."
+            )
+
+
+def pandas_index(*given: Any) -> Any:
+    return next(
+        (own.index for own in given if own is not None and hasattr(type(own), "iloc")), None
+    )
 
 
 def check_frequencies(settings: Settings, weights: np.ndarray | None) -> None:
@@ -104,11 +134,17 @@ def read_data(
 def read_arrays(
     X: Any, y: Any, settings: Settings, weights: Any = None, offset: Any = None, trials: Any = None
 ) -> Dataset:
-    X, schema = read_features(X, settings)
+    refuse_tracers(X, y, weights, offset, trials)
+    if (index := pandas_index(X, y, weights, offset, trials)) is not None:
+        require_aligned(X=X, y=y, weights=weights, offset=offset, trials=trials)
+    matrix, schema = read_features(X, settings)
     if offset is not None:
         schema = replace(schema, has_offset=True)
-    y, level_order = arrays.as_column(y, "y", X.shape[0])
-    return assemble(X, y, level_order, schema, settings, weights, offset, trials)
+    labels = arrays.as_column(y, "y", matrix.shape[0])
+    dataset = assemble(matrix, *labels, schema, settings, weights, offset, trials)
+    if index is None:
+        return dataset
+    return replace(dataset, index=index, frame=X if schema.encoder and hasattr(X, "iloc") else None)
 
 
 def read_formula(
@@ -123,6 +159,8 @@ def read_formula(
 
     if not settings.fit_intercept:
         formula += " - 1"
+    data = eager(data)
+    require_aligned(data=data, **columns)
     encoded = encode_formula(formula, data, columns=columns, context=context)
     schema = Schema(
         encoded.X.shape[1],
@@ -139,8 +177,18 @@ def read_formula(
         dataset,
         kept=encoded.kept,
         n_dropped=encoded.n_dropped,
-        frame=data if is_frame(data) else None,
+        frame=data,
+        index=pandas_index(data),
     ), settings
+
+
+def eager(data: Any) -> Any:
+    """A dict of columns, or a lazy frame, as a frame."""
+    if isinstance(data, Mapping):
+        import pandas as pd
+
+        return pd.DataFrame(data)
+    return data.collect() if is_frame(data) and hasattr(type(data), "collect") else data
 
 
 def assemble(

@@ -11,7 +11,8 @@ from jax.experimental.multihost_utils import process_allgather
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxlogreg.inputs import arrays
-from jaxlogreg.inputs.dataset import Dataset, assemble, class_factors
+from jaxlogreg.inputs.alignment import require_aligned
+from jaxlogreg.inputs.dataset import WEIGHT_KINDS, Dataset, assemble, class_factors
 from jaxlogreg.inputs.labels import MAX_CLASSES
 from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.inputs.settings import Settings
@@ -24,6 +25,7 @@ def shard_rows(X: Any, y: Any, weights: Any = None) -> tuple[Any, Any, Any]:
     the weights on to `fit`. The labels are numbers, and no row leaves its process.
     """
     with _failing_together():
+        require_aligned(X=X, y=y, weights=weights)
         X = arrays.as_numbers(X, "X")
         if X.ndim != 2:
             raise ValueError(f"X must have shape (rows, columns), not {X.shape}")
@@ -74,9 +76,8 @@ def read_own_rows(
     labels[len(y) :] = extra
     with _failing_together():
         data = assemble(np.empty((len(labels), 0)), labels, None, schema, settings, **longer)
-    kind = data.weight_kind(settings)
-    if _from_all([kind == "sampling"]).any():
-        kind = "sampling"
+    if kind := data.weight_kind(settings):
+        kind = WEIGHT_KINDS[_from_all([WEIGHT_KINDS.index(kind)]).max()]
     own_weights, offset = (a if a is None else a[: len(y)] for a in (data.weights, data.offset))
     encoded = replace(data.labels, y=data.labels.y[: len(y)])
     return Dataset(X, encoded, schema, own_weights, offset), kind

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxlogreg.inputs.alignment import require_aligned
 from jaxlogreg.inputs.schema import Schema
 
 CAST_ELEMENTS = 2**16
@@ -16,6 +17,8 @@ def linear_predictors(
     schema: Schema, theta: np.ndarray, data: Any, offset: Any, n_outputs: int
 ) -> np.ndarray:
     """`theta` is (1 + d,) or (1 + d, columns), where the columns are models by outputs."""
+    if offset is not None:
+        require_aligned(X=data, offset=offset)
     X, missing = schema.matrix(data)
     with np.errstate(invalid="ignore", over="ignore"):
         eta = times(X, theta[1:])

@@ -10,6 +10,7 @@ import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
 from jaxlogreg.inputs import arrays
+from jaxlogreg.inputs.alignment import require_aligned
 from jaxlogreg.inputs.dataset import Dataset, assemble, check_features
 from jaxlogreg.inputs.problem import standardized
 from jaxlogreg.inputs.schema import Schema
@@ -63,6 +64,7 @@ def read_resident(
 ) -> tuple[Problem, Dataset, str | None]:
     """The problem, this process's values per row, and the kind of weights."""
     check_features(X.shape, settings)
+    require_aligned(y=y, **per_row)
     mesh, axes = leading_axes(X, "rows")
     sharding = X.sharding if mesh is None else NamedSharding(mesh, PartitionSpec(axes or None))
     schema = Schema(X.shape[1], has_offset=per_row["offset"] is not None)

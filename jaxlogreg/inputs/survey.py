@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxlogreg.inputs.chunks import Chunk, ChunkReader
 from jaxlogreg.inputs.dataset import (
+    WEIGHT_KINDS,
     Dataset,
     check_features,
     check_frequencies,
@@ -26,19 +27,21 @@ class Survey:
 
     def __init__(self, reader: ChunkReader, settings: Settings) -> None:
         self._reader, self._settings = reader, settings
-        reservoir, sums, has_fractions, has_weights = Reservoir(), np.zeros((0, 1)), False, False
+        reservoir, sums, kinds = Reservoir(), np.zeros((0, 1)), set()
         for chunk in reader.read():
             check_frequencies(settings, chunk.weights)
             reservoir.add(chunk, len(reader.labels))
             own = _sums_by_label(chunk, len(reader.labels))
             own[: len(sums)] += sums
-            sums, has_weights = own, chunk.weights is not None
-            has_fractions |= chunk.weights is not None and bool((chunk.weights % 1).any())
+            sums = own
+            if chunk.weights is not None:
+                kinds.add(str(weight_kind(settings, chunk.weights)))
         if not reader.n_rows:
             raise ValueError("chunks() yielded no rows")
         if not sums[:, 0].any():
             raise ValueError("weights are all zero, which leaves no rows to fit")
-        self.weight_kind = weight_kind(settings, has_weights, has_fractions)
+        unweighted = None if settings.class_weight is None else "sampling"
+        self.weight_kind = max(kinds, key=WEIGHT_KINDS.index, default=unweighted)
         self._learn_classes(sums)
 
         drawn, frame = reservoir.sample(), reader.frame

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from jaxlogreg.families.logit import log_sigmoid
+from jaxlogreg.inputs.alignment import require_aligned
 from jaxlogreg.plots.slices import Slices
 from jaxlogreg.plots.style import GUIDE, colour, legend_beside, marker, plain, prepare
 from jaxlogreg.results.model import Model
@@ -39,6 +40,7 @@ def decision_boundary(
 
     Other columns are held at their median or commonest level, and an offset at 0.
     """
+    require_aligned(X=X, y=y)
     slices = Slices(model, X)
     names = slices.choose(features, 2)
     ax = prepare(ax, *map(plain, names))
@@ -93,6 +95,7 @@ def probability_curve(
     """
     if not model.is_binary:
         raise ValueError("probability_curve needs a model of two classes")
+    require_aligned(X=X, y=y)
     slices = Slices(model, X)
     (name,) = slices.choose(None if feature is None else [feature], 1)
     ax = prepare(ax, plain(name), f"Probability of {plain(event_name(model))}")

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from jaxlogreg.inputs.alignment import require_aligned
 from jaxlogreg.plots.style import GUIDE, colour, prepare
 
 
@@ -51,6 +52,7 @@ def _by_probability(
     is_event: Any, probability: Any, weights: Any
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each distinct probability in rising order, with its weight of events and of other rows."""
+    require_aligned(is_event=is_event, probability=probability, weights=weights)
     is_event, probability = np.asarray(is_event), np.asarray(probability, float)
     weights = np.ones(probability.shape) if weights is None else np.asarray(weights, float)
     if not (is_event.ndim == 1 and is_event.shape == probability.shape == weights.shape):

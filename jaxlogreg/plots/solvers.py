@@ -10,6 +10,7 @@ from matplotlib.ticker import ScalarFormatter
 from jaxlogreg.engine.batches import solve_problem
 from jaxlogreg.families import derivatives
 from jaxlogreg.inference.fitted import INTERCEPT
+from jaxlogreg.inference.training import training_data
 from jaxlogreg.inputs.arrays import is_sparse
 from jaxlogreg.planning.plan import Options
 from jaxlogreg.plots.style import colour, legend_beside, marker, plain, prepare
@@ -92,13 +93,12 @@ def why_no_surface(model: Model) -> str | None:
 
 def profile_cost(model: Model, pair: Sequence[int], points: np.ndarray) -> np.ndarray:
     """The lowest cost with the two coefficients `pair` fixed at each of `points`."""
-    assert model.data is not None
-    problem = model.data.problem(model.settings)
+    problem = training_data(model).problem
     X = problem.X.toarray() if is_sparse(problem.X) else problem.X
     X = np.column_stack([np.ones(len(X)), X])
     theta = np.zeros((len(points), X.shape[1]))
     theta[:, pair] = points
-    offset = 0 if model.data.offset is None else model.data.offset
+    offset = 0 if problem.offset is None else problem.offset[0, 0]
     free = problem.free & ~model.result.aliased
     free[:, pair] = False
     if free.any():

@@ -1,7 +1,10 @@
 """Opening a saved model."""
 
 import os
+import warnings
 
+from jaxlogreg.exceptions import ConvergenceWarning
+from jaxlogreg.inference.fitted import is_unfinished
 from jaxlogreg.results.model import Model
 
 
@@ -12,4 +15,12 @@ def load(path: str | os.PathLike[str]) -> Model:
     """
     from jaxlogreg.results.storage.reading import read_model
 
-    return Model(**read_model(path))
+    model = Model(**read_model(path))
+    if is_unfinished(model):
+        warnings.warn(
+            f"The model in {os.fspath(path)} did not converge ({model.status} after "
+            f"{model.n_iter:,} iterations), so its results are not those of the optimum.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+    return model

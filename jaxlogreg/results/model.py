@@ -10,9 +10,11 @@ import numpy as np
 from jaxlogreg.inference import robust, table, training
 from jaxlogreg.inference.fitted import INTERCEPT
 from jaxlogreg.inference.statistics import Statistics
-from jaxlogreg.inference.table import TableOptions
+from jaxlogreg.inference.table import table_options
 from jaxlogreg.inputs import prediction
+from jaxlogreg.inputs.custody import Loan
 from jaxlogreg.inputs.dataset import Dataset
+from jaxlogreg.inputs.keywords import checking_keywords
 from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.planning.result import Result
@@ -30,8 +32,8 @@ if TYPE_CHECKING:
 class Model(ModelBase):
     """What `fit` returns.
 
-    `result` has one entry, or for one-vs-all one for each class. `data` refers to the training
-    data, and is None once the model has been pickled or saved. Such a model carries
+    `result` has one entry, or for one-vs-all one for each class. `data` is the training data,
+    of which `_loan` watches what was too large to copy. A pickled or saved model carries
     `statistics` instead, and takes `data=` for whatever needs the rows: the data frame for a
     formula, else `(X, y)`, or a dict of the fit's data arguments by name. `cv` holds the scores
     of a model from `fit_cv`.
@@ -45,6 +47,7 @@ class Model(ModelBase):
     data: Dataset | None = None
     cv: Any = None
     statistics: Statistics | None = None
+    _loan: Loan | None = None
 
     @property
     def is_binary(self) -> bool:
@@ -132,7 +135,7 @@ class Model(ModelBase):
         return prediction.blank_missing(labels, np.isnan(eta if self.is_binary else eta[:, 0]))
 
     def _measure(self, data: Dataset) -> Statistics:
-        return training.measure_dataset(self, data)
+        return training.measure_dataset(self, data, training.is_intact(self))
 
     def _as_public(self, values: np.ndarray) -> Any:
         return float(values[0]) if len(values) == 1 else values
@@ -148,9 +151,10 @@ class Model(ModelBase):
 
     @property
     def weight_kind(self) -> str | None:
-        """How the weights were read: "frequency" or "sampling"; None without any."""
+        """How the weights were read: "frequency", "sampling" or "ambiguous"; None without any."""
         return str(self.fit_statistics.weight_kind[0]) or None
 
+    @checking_keywords
     def table(
         self,
         cov: str | None = None,
@@ -171,23 +175,23 @@ class Model(ModelBase):
             reference: The class that softmax's others are compared with; by default the first.
             data: The training data, if the model no longer holds it.
         """
-        options = TableOptions(cov, cluster, ci, level, reference, data)
+        options = table_options(cov, cluster, ci, level, reference, data)
         return table.as_frame(table.term_table(self, options)[0])
 
     def rows(self, *options: Any, **named: Any) -> list[dict[str, Any]]:
         """The rows of `table`, with its options, as plain Python values."""
-        return table.as_rows(table.term_table(self, TableOptions(*options, **named))[0])
+        return table.as_rows(table.term_table(self, table_options(*options, **named))[0])
 
     def odds_ratios(self, *options: Any, **named: Any) -> Any:
         """`table`, with its options, on the scale of odds."""
-        columns, _ = table.term_table(self, TableOptions(*options, **named))
+        columns, _ = table.term_table(self, table_options(*options, **named))
         return table.as_frame(table.odds_ratios(columns))
 
     def summary(self, *options: Any, **named: Any) -> "Summary":
         """`table`, with its options, and the fit's statistics, to print or show in a notebook."""
         from jaxlogreg.inference.summary import summarise
 
-        return summarise(self, TableOptions(*options, **named))
+        return summarise(self, table_options(*options, **named))
 
     def covariance(
         self, cov: str | None = None, cluster: Any = None, *, data: Any = None
@@ -213,8 +217,7 @@ class Model(ModelBase):
         """
         from jaxlogreg.inference.hypotheses import wald_test
 
-        covariance = robust.choose(self, cov, cluster, data).covariance
-        return wald_test(self, covariance, hypotheses, value)
+        return wald_test(self, robust.choose(self, cov, cluster, data), hypotheses, value)
 
     def drop_terms(self, *, data: Any = None) -> Any:
         """A frame of likelihood-ratio tests, one for each term that is in no interaction."""
@@ -231,9 +234,9 @@ class Model(ModelBase):
         """
         from jaxlogreg.inference.effects import marginal_effects
 
-        covariance = robust.choose(self, cov, cluster, data).covariance
+        chosen = robust.choose(self, cov, cluster, data)
         rows = training.training_data(self, data)
-        return table.as_frame(marginal_effects(self, rows, covariance, level))
+        return table.as_frame(marginal_effects(self, rows, chosen, level))
 
     def residuals(self, kind: str = "deviance", *, data: Any = None) -> np.ndarray:
         """For each fitted row, of the kind "deviance", "pearson" or "response"."""
@@ -264,9 +267,9 @@ class Model(ModelBase):
         """`(probability, low, high)`: (n,) for the event, or (n, K) for softmax."""
         from jaxlogreg.inference.predicted import probability_interval
 
-        covariance = robust.choose(self, cov, cluster, data).covariance
+        chosen = robust.choose(self, cov, cluster, data)
         eta = self.decision_function(X, offset=offset)
-        return probability_interval(self, covariance, X, eta, level)
+        return probability_interval(self, chosen, X, eta, level)
 
     def crossing(
         self,

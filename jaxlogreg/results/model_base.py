@@ -1,6 +1,6 @@
 """What one fitted model and a batch of them have in common."""
 
-import contextlib
+import copy
 from abc import ABC, abstractmethod
 from dataclasses import fields, replace
 from functools import cached_property
@@ -11,6 +11,7 @@ import numpy as np
 from jaxlogreg.families import Family, family_for
 from jaxlogreg.inference.statistics import Statistics
 from jaxlogreg.inference.training import ChangedData
+from jaxlogreg.inputs.custody import Loan, take_hold
 from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.planning.plan import Plan
@@ -27,6 +28,20 @@ class ModelBase(ABC):
     settings: Settings
     data: Any
     statistics: Statistics | None
+    _loan: Loan | None
+
+    def __post_init__(self) -> None:
+        if self.data is None or self._loan is not None:
+            return
+        data, loan = take_hold(self.data, len(self.result.cost))
+        vars(self).update(data=data, _loan=loan)
+        shared = {
+            name: copy.deepcopy(own)
+            for name in ("penalty_factor", "lower", "upper", "class_weight")
+            if (own := getattr(self.settings, name)) is not None
+        }
+        if shared:
+            vars(self).update(settings=replace(self.settings, **shared))
 
     @property
     @abstractmethod
@@ -76,14 +91,20 @@ class ModelBase(ABC):
             raise ValueError("This model holds neither its data nor its statistics. Fit it again.")
         return self._measure(self.data)
 
+    def _of_likelihood(self, name: str) -> Any:
+        known = self.fit_statistics
+        if (known.is_lost & np.isnan(known.loss)).any():
+            raise ChangedData
+        return self._as_public(getattr(known, name))
+
     @property
     def log_likelihood(self) -> Any:
         """Like the other statistics: one for each model, or for one-vs-all for each class."""
-        return self._as_public(self.fit_statistics.log_likelihood)
+        return self._of_likelihood("log_likelihood")
 
     @property
     def deviance(self) -> Any:
-        return self._as_public(self.fit_statistics.deviance)
+        return self._of_likelihood("deviance")
 
     @property
     def null_deviance(self) -> Any:
@@ -100,16 +121,14 @@ class ModelBase(ABC):
     @property
     def pseudo_r2(self) -> Any:
         """McFadden's."""
-        return self._as_public(self.fit_statistics.pseudo_r2)
+        return self._of_likelihood("pseudo_r2")
 
     def __getstate__(self: Any) -> dict[str, Any]:
         """Statistics take the place of the data."""
         state = {field.name: getattr(self, field.name) for field in fields(self)}
         if self.data is not None:
-            # A model whose data has changed can still predict.
-            with contextlib.suppress(ChangedData):
-                state["statistics"] = self.fit_statistics
+            state["statistics"] = self.fit_statistics
         # Neither an optax optimiser nor a device can be pickled, and a finished fit needs neither.
         solver = self.settings.solver if isinstance(self.settings.solver, str) else "auto"
         settings = replace(self.settings, solver=solver, device=None)
-        return state | {"data": None, "settings": settings}
+        return state | {"data": None, "_loan": None, "settings": settings}

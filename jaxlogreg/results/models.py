@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from jaxlogreg.inference import table
+from jaxlogreg.inference import table, training
 from jaxlogreg.inference.statistics import Statistics, has_errors
 from jaxlogreg.inputs import prediction
+from jaxlogreg.inputs.custody import Loan
 from jaxlogreg.inputs.dataset import Dataset
+from jaxlogreg.inputs.keywords import checking_keywords
 from jaxlogreg.inputs.members import Members
 from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.inputs.settings import Settings
@@ -42,6 +44,7 @@ class Models(ModelBase):
     data: Members | Dataset | None = None
     names: list[Any] | None = None
     statistics: Statistics | None = None
+    _loan: Loan | None = None
 
     def __len__(self) -> int:
         return len(self.alpha)
@@ -59,6 +62,7 @@ class Models(ModelBase):
             replace(self.settings, alpha=float(self.alpha[index])),
             self.data.dataset(index) if isinstance(self.data, Members) else self.data,
             statistics=None if known is None else known[own],
+            _loan=self._loan,
         )
 
     def __iter__(self) -> Iterator[Model]:
@@ -141,7 +145,7 @@ class Models(ModelBase):
     def _measure(self, data: Members | Dataset) -> Statistics:
         from jaxlogreg.inference.batched import measure_batch
 
-        return measure_batch(data, self.result, self.alpha, self.settings)
+        return measure_batch(data, self.result, self.alpha, self.settings, training.is_intact(self))
 
     def _as_public(self, values: np.ndarray) -> np.ndarray:
         values = self._by_model(values)
@@ -151,6 +155,7 @@ class Models(ModelBase):
     def n_obs(self) -> np.ndarray:
         return np.nan_to_num(self._by_model(self.fit_statistics.n_obs)[:, 0]).astype(np.int64)
 
+    @checking_keywords
     def table(
         self, cov: str | None = None, cluster: Any = None, ci: str = "wald", level: float = 0.95
     ) -> Any:
@@ -169,7 +174,7 @@ class Models(ModelBase):
             table.estimates(self.result, self.family), known.std_errors, level
         )
         is_other = (cov is not None) & (np.where(known.is_sampling, "HC0", "classical") != cov)
-        is_other |= cluster is not None or ci != "wald"
+        is_other |= known.lacks_errors | (cluster is not None or ci != "wald")
         has_own_clusters = np.ndim(next(iter(() if cluster is None else cluster), 0)) > 0
         if has_own_clusters and len(cluster) != len(self):
             raise ValueError(f"cluster must be shared, or hold all {len(self)} models")

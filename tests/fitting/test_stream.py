@@ -43,13 +43,13 @@ def test_uneven_empty_and_sorted_chunks_reach_the_optimum():
 
 
 def test_standard_errors_come_from_all_rows():
-    model = fit_stream(chunked(X, y, WEIGHTS, OFFSET))
+    model = fit_stream(chunked(X, y, WEIGHTS, OFFSET), weight_kind="frequency")
     options = {"weights": WEIGHTS, "offset": OFFSET}
     theta = optimum(X, y, **options)
     errors = np.sqrt(np.diag(np.linalg.inv(derivatives(theta, X, y, **options)[2])))
     np.testing.assert_allclose(model.theta, theta, atol=1e-9)
     np.testing.assert_allclose(model.table()["std_error"], errors, rtol=1e-7)
-    whole = jlr.fit(X, y, **options)
+    whole = jlr.fit(X, y, **options, weight_kind="frequency")
     for name in ("n_obs", "deviance", "null_deviance", "aic"):
         assert getattr(model, name) == pytest.approx(getattr(whole, name), rel=1e-9)
 

@@ -17,7 +17,7 @@ def assert_like_single_fits(models, singles, **options):
 
 
 def test_each_model_has_its_own_kind_of_weights(frame, X):
-    weights = np.stack([frame.copies, frame.w, np.ones(len(X))])
+    weights = np.stack([frame.copies > 1, frame.w, np.ones(len(X))])
     models = jlr.fit_many(X, frame.y, weights=weights)
     singles = [jlr.fit(X, frame.y, weights=own) for own in weights]
     for options in ({}, {"cov": "HC0"}, {"cov": "classical"}, {"cluster": frame.school}):

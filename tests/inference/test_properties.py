@@ -25,7 +25,9 @@ def same(first, second, **tolerance):
 @pytest.mark.parametrize(("target", "trials"), [("y", None), ("wins", "trials"), ("k", None)])
 def test_whole_weights_equal_repeated_rows(frame, target, trials):
     formula, rows = f"{target} ~ x + z + g", frame.index.repeat(frame.copies)
-    weighted = jlr.fit_formula(formula, frame, weights="copies", trials=trials)
+    weighted = jlr.fit_formula(
+        formula, frame, weights="copies", trials=trials, weight_kind="frequency"
+    )
     repeated = jlr.fit_formula(formula, frame.loc[rows], trials=trials)
     for cov in (None, "HC0", "HC1", "HC2", "HC3"):
         same(weighted.table(cov), repeated.table(cov))
@@ -171,19 +173,8 @@ def test_firth_tests_use_the_penalised_likelihood(frame, X):
     close(lr_test(jlr.fit(X[:, :3], y, firth=True), model).statistic, rise, rtol=1e-5)
 
 
-def test_changed_data_is_refused_but_a_measured_table_stays(frame, X):
-    measured, unmeasured = jlr.fit(X, frame.y), jlr.fit(X, frame.y)
-    before = measured.table()
-    X[7, 0] += 0.01
-    same(measured.table(), before)
-    for refused in (unmeasured.table, measured.leverage, partial(measured.table, "HC0")):
-        with pytest.raises(ValueError, match="not what the model was fitted on"):
-            refused()
-    close(pickle.loads(pickle.dumps(unmeasured)).predict_proba(X), measured.predict_proba(X))
-
-
 def test_a_pickled_model_keeps_its_table_and_takes_data_for_the_rest(frame, X):
-    model = jlr.fit(X, frame.y, weights=frame.copies)
+    model = jlr.fit(X, frame.y, weights=frame.copies, weight_kind="frequency")
     # An optax optimiser holds closures, which cannot be pickled.
     model = replace(model, settings=replace(model.settings, solver=optax.lbfgs()))
     content = pickle.dumps(model)

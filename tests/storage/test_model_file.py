@@ -112,7 +112,7 @@ def edited(path, change, compression=zipfile.ZIP_STORED):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda d: d.update(version=2), "version 2 .* Upgrade"),
+        (lambda d: d.update(version=3), "version 3 .* Upgrade"),
         (lambda d: d.update(format="other"), "not a jaxlogreg model"),
         (lambda d: d.pop("classes"), "lacks 'classes'"),
         (lambda d: d.update(event=5), "damaged"),
@@ -138,7 +138,7 @@ def test_a_file_cannot_run_code(path, tmp_path):
     with pytest.raises(ValueError, match="damaged"):
         load(edited(path, lambda d: d["inputs"]["encoder"]["factors"][1].update(expression=source)))
     with pytest.raises(ValueError, match="open"):
-        load(edited(path, lambda d: d["inputs"].update(formula=f"y ~ {source}"))).leverage(
+        load(edited(path, lambda d: d["inputs"].update(formula=f"{source} ~ x"))).leverage(
             data=FRAME
         )
     assert not (tmp_path / "written").exists()

@@ -12,7 +12,7 @@ import numpy as np
 from jaxlogreg.results.storage.atomic import replacing
 
 FORMAT = "jaxlogreg-model"
-VERSION = 1
+VERSION = 2
 DOCUMENT = "model.json"
 _SUFFIX = ".f64"
 
@@ -21,7 +21,7 @@ def write_archive(
     path: str | os.PathLike[str], document: dict[str, Any], arrays: dict[str, Any]
 ) -> None:
     """The file at `path` is either left as it was or replaced as a whole."""
-    text = json.dumps({"format": FORMAT, "version": VERSION, **document}, default=_plain)
+    text = json.dumps({"format": FORMAT, **document}, default=_plain)
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         # A bare ZipInfo has a fixed date, so the same model gives the same bytes.
         archive.writestr(zipfile.ZipInfo(DOCUMENT), text)

@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxlogreg.inference.scores import CrossValidation
 from jaxlogreg.inference.statistics import Statistics
+from jaxlogreg.inputs.dataset import WEIGHT_KINDS
 from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.planning.result import Result
@@ -16,7 +17,7 @@ from jaxlogreg.results.storage.labels import read_labels
 from jaxlogreg.solvers.history import SLOTS
 from jaxlogreg.solvers.status import Status
 
-_WEIGHT_KINDS = {None: "", "frequency": "frequency", "sampling": "sampling"}
+_WEIGHT_KINDS = {None: ""} | {kind: kind for kind in WEIGHT_KINDS}
 _MAX_HISTORY_ENTRIES = 2**22
 
 
@@ -31,14 +32,15 @@ def read_model(path: str | os.PathLike[str]) -> dict[str, Any]:
         event = (0, 1).index(document["event"]) if kind == "binary" else None
         theta = arrays.read("theta", *layouts[kind], 1 + n_columns)
         cost, *measures = arrays.read("measures", len(fits), 7).T
+        result = _result(fits, arrays, theta, cost)
         return {
-            "result": _result(fits, arrays, theta, cost),
+            "result": result,
             "classes": classes,
             "event_index": event,
             "schema": _schema(document["inputs"]),
             "settings": _settings(document, arrays, classes.tolist(), n_columns),
             "cv": _cross_validation(document["cross_validation"], arrays),
-            "statistics": _statistics(fits, arrays, theta.shape, measures),
+            "statistics": _statistics(fits, arrays, result, measures),
         }
 
 
@@ -69,12 +71,17 @@ def _each(fits: list[Any], name: str, dtype: Any) -> np.ndarray:
     return np.array([operator.index(fit[name]) for fit in fits], dtype)
 
 
-def _statistics(
-    fits: list[Any], arrays: Arrays, shape: tuple[int, ...], measures: Any
-) -> Statistics:
+def _statistics(fits: list[Any], arrays: Arrays, result: Result, measures: Any) -> Statistics:
     loss, total_weight, log_likelihood, deviance, null_deviance, n_obs = measures
+    shape = result.theta.shape
     std_errors = arrays.optional("std_errors", *shape)
     center = np.zeros((len(fits), shape[2] - 1))
+    aliasing, diverging = np.full((2, len(fits)), None)
+    for index, divergence in enumerate(result.divergence):
+        aliasing[index] = arrays.optional(f"aliasing_{index}", -1, shape[2])
+        diverging[index] = arrays.optional(f"diverging_{index}", -1, shape[2])
+        if diverging[index] is None and (divergence != 0).any():  # each may diverge on its own
+            diverging[index] = np.eye(shape[2])[(divergence != 0).any(0)]
     return Statistics(
         loss=loss,
         total_weight=total_weight,
@@ -86,10 +93,17 @@ def _statistics(
         n_parameters=_each(fits, "n_parameters", np.int32),
         weight_kind=np.array([_WEIGHT_KINDS[fit["weight_kind"]] for fit in fits]),
         is_penalised=_each(fits, "penalised", bool),
+        is_lost=np.array([bool(fit.get("lost")) for fit in fits]),
         std_errors=np.full(shape, np.nan) if std_errors is None else std_errors,
         center=arrays.read("center", *center.shape) if "covariance" in arrays else center,
         classical=arrays.optional("covariance", *shape, *shape[1:]),
         sandwich=arrays.optional("sandwich", *shape, *shape[1:]),
+        aliasing=aliasing,
+        diverging=diverging,
+        chosen=arrays.optional("chosen", *shape, *shape[1:]),
+        chosen_kind=np.array([str(fit["errors"]) for fit in fits])
+        if fits[0].get("errors")
+        else None,
     )
 
 

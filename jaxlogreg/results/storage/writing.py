@@ -20,7 +20,10 @@ def write_model(model: Fitted, path: str | os.PathLike[str]) -> None:
     labels, class_weight = model.classes.tolist(), settings.class_weight
     if isinstance(class_weight, Mapping):
         class_weight = [float(class_weight.get(label, 1)) for label in labels]
+    known = model.fit_statistics
     document = {
+        # A reader of version 1 would take such a model's errors for the usual ones.
+        "version": 2 if known.is_ambiguous.any() or known.chosen_kind is not None else 1,
         "kind": model.family.kind,
         "classes": write_labels(model.classes),
         "event": model.event_index,
@@ -61,6 +64,8 @@ def _fit(model: Fitted, index: int) -> dict[str, Any]:
         "firth": bool(result.is_firth[index]),
         "penalised": bool(known.is_penalised[index]),
         "weight_kind": str(known.weight_kind[index]) or None,
+        "lost": bool(known.is_lost[index]),
+        "errors": None if known.chosen_kind is None else str(known.chosen_kind[index]),
         "n_dropped": int(known.n_dropped[index]),
         "n_parameters": int(known.n_parameters[index]),
         "aliased": np.flatnonzero(result.aliased[index]).tolist(),
@@ -94,6 +99,11 @@ def _arrays(model: Fitted) -> dict[str, Any]:
     if known.classical is not None and known.classical.size <= MAX_COVARIANCE_ENTRIES:
         arrays |= {"center": known.center, "covariance": known.classical}
         arrays["sandwich"] = known.sandwich if known.is_sampling.any() else None
+        arrays["chosen"] = known.chosen
+        for index, (aliasing, diverging) in enumerate(
+            zip(known.aliasing, known.diverging, strict=True)
+        ):
+            arrays |= {f"aliasing_{index}": aliasing, f"diverging_{index}": diverging}
     if cv is not None:
         arrays |= {"cv_alphas": cv.alphas, "cv_scores": cv.scores, "cv_mean": cv.mean}
         arrays["cv_standard_error"] = cv.standard_error
