@@ -19,6 +19,8 @@ from jaxlogreg.cli.options import (
     with_groups,
 )
 
+NOT_CONVERGED = 3
+
 DataFile = Annotated[
     str, typer.Argument(metavar="FILE", help="CSV, Parquet, xlsx or LIBSVM; - is standard input.")
 ]
@@ -93,7 +95,8 @@ def fit(
     method = {"solver": solver, "learning_rate": learning_rate, "firth": firth or None}
     options = given(vars(objective) | method)
     request = FitRequest(options, errors, cv, test_share, seed, stream, save, report, as_json)
-    request.run(file, columns, reading)
+    if not request.run(file, columns, reading):
+        raise typer.Exit(NOT_CONVERGED)
 
 
 @app.command()

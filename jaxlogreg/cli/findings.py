@@ -8,7 +8,9 @@ import numpy as np
 
 from jaxlogreg.cli.outcomes import Outcomes, accuracy, scores_as_text
 from jaxlogreg.cli.training import Rows
+from jaxlogreg.inference import robust
 from jaxlogreg.inference.display import Summary
+from jaxlogreg.inference.fitted import is_unfinished
 from jaxlogreg.results.model import Model
 from jaxlogreg.results.models import Models
 
@@ -40,6 +42,16 @@ class Findings:
         summary = self.model.summary(**self.errors)
         right = "Accuracy", f"{accuracy(self.confusion):.2%} of the fitted rows"
         return replace(summary, measures=[*summary.measures, right])
+
+    @property
+    def is_finished(self) -> bool:
+        return not is_unfinished(self.model)
+
+    def with_printed_errors(self) -> Model:
+        cov, cluster = self.errors.get("cov"), self.errors.get("cluster")
+        if cov is None and cluster is None:
+            return self.model
+        return replace(self.model, statistics=robust.with_default(self.model, cov, cluster))
 
     def text(self) -> str:
         parts = [str(self.summary)]

@@ -1,6 +1,6 @@
 """`jaxlogreg fit`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -43,7 +43,8 @@ class FitRequest:
         if self.seed < 0:
             raise ValueError(f"--seed must be zero or more, not {self.seed}.")
 
-    def run(self, file: str, columns: Columns, reading: Reading) -> None:
+    def run(self, file: str, columns: Columns, reading: Reading) -> bool:
+        """Returns whether the fit finished."""
         check_outputs([self.save, self.report], [file])
         if self.report:  # A missing library shows before the work.
             from jaxlogreg.cli.report import write_fit
@@ -53,7 +54,7 @@ class FitRequest:
             say("Computing the standard errors")
             result = found.record() if self.as_json else found.text()
             if self.save:
-                found.model.save(self.save)
+                found.with_printed_errors().save(self.save)
             if self.report:
                 say("Drawing")
                 write_fit(self.report, file, found)
@@ -61,11 +62,27 @@ class FitRequest:
             terminal.show(result)
         else:
             terminal.show_json(result)
+        return found.is_finished
+
+    def _require_weight_kind(self, parts: Iterable[Any]) -> None:
+        """Ask before fitting. The first fraction settles it, so a stream is seldom read far."""
+        from jaxlogreg.inputs.dataset import require_weight_kind, weight_kind
+        from jaxlogreg.inputs.settings import Settings
+
+        settings, kinds = Settings(), set()
+        for rows in () if "weight_kind" in self.options else parts:
+            weights = rows.frame[rows.selection.roles["weights"]].to_numpy().astype(float)
+            kinds.add(str(weight_kind(settings, weights)))
+            if "sampling" in kinds:
+                return
+        for kind in kinds:
+            require_weight_kind(kind)
 
     def _fit_in_memory(self, file: str, columns: Columns, reading: Reading, say: Any) -> "Findings":
         rows = read_rows(file, columns, reading.read_options(), self.errors.cluster)
         from jaxlogreg.cli.findings import Findings
         from jaxlogreg.cli.outcomes import Outcomes
+        from jaxlogreg.inference.statistics import has_errors
 
         options = dict(self.options)
         if columns.event:
@@ -74,6 +91,8 @@ class FitRequest:
         if self.test_share:
             is_held = hold_out(rows, self.test_share, self.seed)
             rows, held_out = rows.take(~is_held), rows.take(is_held)
+        if columns.weights:
+            self._require_weight_kind([rows])
         say(f"Fitting {len(rows):,} rows")
         path = None
         if self.cv is None:
@@ -91,6 +110,8 @@ class FitRequest:
                 terminal.tell(f"Held-out rows not scored, as the fit lacks their level: {n_new:,}.")
             test = Outcomes.joined([Outcomes.of_rows(model, known.X, known.frame, known.target)])
         errors = given(vars(self.errors) | {"cluster": rows.cluster})
+        if not has_errors(model.result, model.fit_statistics.is_penalised).all():
+            errors.pop("cluster", None)  # The clusters served to hold rows out.
         training = Outcomes.of_training(model)
         return Findings(
             model, errors, training.confusion(), rows.n_dropped, rows, training, test, path
@@ -113,6 +134,8 @@ class FitRequest:
             raise ValueError(f"{name} needs all rows at once: leave out --stream.")
         stream = StreamedRows(file, columns, reading.read_options())
         target, roles = str(stream.selection.target), stream.selection.roles
+        if columns.weights:
+            self._require_weight_kind(stream)
         n_passes = 0
 
         def chunks() -> Iterator[tuple[Any, ...]]:

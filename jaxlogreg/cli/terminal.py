@@ -18,6 +18,7 @@ _AS_OPTIONS = {
     r"\b([Ss]et|[Rr]aise) alpha\b": r"\1 --alpha",
     r"\b(solver|ci|cov|multiclass)='([\w-]+)'": r"--\1 \2",
     r"(?<![\w'])(max|learning|l1|weight)_(iter|rate|ratio|kind)\b": r"--\1-\2",
+    r"(--weight-kind)='(\w+)'": r"\1 \2",
     r"\b(trials|offset|weights|cluster)=(?=[\s.,])": r"--\1",
     r"(?<=: )y (?=has|looks)": "The target ",
     r"Leave it out(?=[.,])": "Leave it out with --drop",

@@ -50,7 +50,7 @@ def test_event_flips_the_signs_but_not_the_accuracy(cli, loans, event):
 def test_weights_and_missing_values(cli, loans, how):
     data = loans.with_columns(count=np.arange(240) % 3 + 1, name=pl.format("n{}", pl.row_index()))
     data.with_columns(age=pl.when(pl.row_index() >= 7).then("age")).write_csv("loans.csv")
-    record = cli.json(*how, "--weights", "count", "--drop", "name")
+    record = cli.json(*how, "--weights", "count", "--weight-kind", "frequency", "--drop", "name")
     assert_terms(record, peer(data[7:], weights=data["count"][7:].to_numpy()))
     assert record["n_dropped"] == 7
     assert "Left out 7 " in cli.err
