@@ -5,7 +5,6 @@ cost, which sees every value that bears on the fit, and the marks taken here, wh
 cost cannot, such as rows of one class that changed places.
 """
 
-import copy
 from typing import Any
 
 import numpy as np
@@ -33,8 +32,9 @@ class Loan:
 
 def take_hold(data: Any, n_models: int) -> tuple[Any, Loan]:
     """A `Dataset` or `Members` with its own copy of all but the loan."""
-    data = copy.copy(data)
+    given, data = data, object.__new__(type(data))
     parts = vars(data)  # An X on a device stays there.
+    parts.update(vars(given))
     X = parts["X"]
     lent = _arrays(X)
     n_sharing = n_models if getattr(X, "ndim", 0) == 2 else 1

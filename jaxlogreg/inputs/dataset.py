@@ -17,6 +17,7 @@ from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.planning.problem import Problem, dense_if_cheap
 from jaxlogreg.tabular.frames import encode_frame, is_frame
 
+_PLAIN = frozenset({type(None), float, np.ndarray})
 WEIGHT_KINDS = ("frequency", "ambiguous", "sampling")
 """Rows in several parts have the last kind that any part has."""
 AMBIGUOUS_WEIGHTS = (
@@ -86,7 +87,7 @@ def require_weight_kind(kind: str | None) -> None:
 
 def refuse_tracers(*given: Any) -> None:
     for own in given:
-        if own is not None and isinstance(own, jax.core.Tracer):
+        if type(own) not in _PLAIN and isinstance(own, jax.core.Tracer):
             raise TypeError(
                 "This fit needs the data's values, so it cannot run under jit, vmap or grad. "
                 "Use jaxlogreg.solve there."
@@ -95,7 +96,7 @@ def refuse_tracers(*given: Any) -> None:
 
 def pandas_index(*given: Any) -> Any:
     return next(
-        (own.index for own in given if own is not None and hasattr(type(own), "iloc")), None
+        (own.index for own in given if type(own) not in _PLAIN and hasattr(type(own), "iloc")), None
     )
 
 
