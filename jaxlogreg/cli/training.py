@@ -85,6 +85,7 @@ class TableRows:
 class LibsvmRows:
     X: Any
     labels: pl.Series
+    first_index: int
     n_dropped = 0
     cluster = None
     target = "label"
@@ -97,7 +98,7 @@ class LibsvmRows:
         return len(self.labels)
 
     def take(self, chosen: np.ndarray) -> "LibsvmRows":
-        return LibsvmRows(self.X[chosen], self.labels.filter(chosen))
+        return LibsvmRows(self.X[chosen], self.labels.filter(chosen), self.first_index)
 
     def known_to(self, model: "Model") -> "LibsvmRows":
         return self
@@ -105,7 +106,9 @@ class LibsvmRows:
     def call(self, function: Callable[..., Any], **options: Any) -> Any:
         return function(self.X, self.labels, **options)
 
-    fit = call
+    def fit(self, function: Callable[..., "Model"], **options: Any) -> "Model":
+        model = self.call(function, **options)
+        return replace(model, schema=replace(model.schema, first_index=self.first_index))
 
 
 Rows = TableRows | LibsvmRows
@@ -133,8 +136,9 @@ def read_rows(file: str, columns: Columns, options: files.ReadOptions, cluster: 
                 "LIBSVM text has one label and no named columns: leave out the options that name "
                 "columns, or pass --format csv if the file is a table."
             )
-        X, y = files.read_libsvm(file)
-        return LibsvmRows(X, pl.Series(y))
+        X, y = files.read_libsvm(file, first_index=0)
+        first_index = int(X.indices.all())
+        return LibsvmRows(X[:, first_index:], pl.Series(y), first_index)
     selection = select(files.column_names(file, options), columns, cluster)
     frame = files.read_table(
         file,

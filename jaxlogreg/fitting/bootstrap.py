@@ -12,6 +12,7 @@ from jaxlogreg.inference.table import found_estimates
 from jaxlogreg.inputs.dataset import Dataset, read_data, require_weight_kind
 from jaxlogreg.inputs.member_labels import MemberLabels
 from jaxlogreg.inputs.members import Members
+from jaxlogreg.inputs.problem import check_total_size
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.results.model import INTERCEPT, Model
 from jaxlogreg.results.models import Models
@@ -133,6 +134,7 @@ def bootstrap(
     settings = Settings.from_keywords(options)
     data, settings = read_data(X, y, settings, weights, offset, trials)
     require_weight_kind(kind := data.weight_kind(settings))
+    check_total_size(resamples, len(data.labels.classes), data.schema.n_columns)
     model = fit_dataset(data, settings)
     data, settings = model.data or data, replace(settings, weight_kind=kind or "frequency")
     frequencies, sampling = (data.weights, None) if kind == "frequency" else (None, data.weights)

@@ -30,7 +30,7 @@ from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.planning.hardware import on_device
 from jaxlogreg.planning.problem import Problem
 from jaxlogreg.results.model import Model
-from jaxlogreg.tabular.frames import column_names
+from jaxlogreg.tabular.frames import collected, column_names
 
 FURTHER_DECADES = (1, 2, 4, 8)
 """How far each run of at most 10 more alphas goes, while the last alpha is the best."""
@@ -76,6 +76,7 @@ def fit_cv(
     if isinstance(groups, str):
         if not isinstance(X, str) or groups not in column_names(y):
             raise ValueError(f"groups names {groups!r}, which is no column of a formula's data")
+        y = collected(y)
         groups = y[groups]
     require_aligned(**({"data": y} if isinstance(X, str) else {"X": X, "y": y}), groups=groups)
     data, settings = read_data(X, y, path_settings(l1_ratio, options), weights, offset, trials)

@@ -15,6 +15,7 @@ from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.results.mixed import MixedModels
 from jaxlogreg.results.models import Models
 from jaxlogreg.rows.threads import in_threads
+from jaxlogreg.tabular.frames import collected
 
 
 def fit_groups(
@@ -39,7 +40,8 @@ def fit_groups(
 
     if (formula is None) == (target is None):
         raise ValueError("Give either a formula or target=")
-    settings, frame = Settings.from_keywords(options), nw.from_native(data, eager_only=True)
+    settings = Settings.from_keywords(options)
+    frame = nw.from_native(collected(data), eager_only=True)
     class_weight = settings.class_weight
     if is_balanced := isinstance(class_weight, str) and class_weight == "balanced":
         settings = replace(settings, class_weight=None)

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from jaxlogreg.planning.plan import MAX_PARAMETERS
-from jaxlogreg.tabular.frames import column_values
+from jaxlogreg.tabular.frames import collected, column_values
 
 _READ_IN_PLACE = (np.float64, np.float32, np.int64, np.int32, np.int8, np.uint8, np.bool_)
 _DLPACK_HOST_MEMORY = (1, 3)
@@ -33,12 +33,12 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
     if np.ma.is_masked(values):
         values = values.astype(float).filled(np.nan)
     try:
-        array = values if type(values) is np.ndarray else np.asarray(from_dlpack(values))
+        array = values if type(values) is np.ndarray else np.asarray(from_dlpack(collected(values)))
         if array.dtype in _READ_IN_PLACE:
             return array
         if array.dtype.kind in "cmM":
             raise TypeError(f"its type is {array.dtype}")
-        return array.astype(np.float64)
+        return column_values(array)[0].astype(np.float64)  # which knows pd.NA
     except (TypeError, ValueError) as error:
         raise type(error)(f"{name} must be an array of real numbers: {error}") from None
 

@@ -15,7 +15,7 @@ from jaxlogreg.inputs.problem import build_problem, standardized
 from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.planning.problem import Problem, dense_if_cheap
-from jaxlogreg.tabular.frames import encode_frame, is_frame
+from jaxlogreg.tabular.frames import collected, encode_frame, is_frame
 
 _PLAIN = frozenset({type(None), float, np.ndarray})
 WEIGHT_KINDS = ("frequency", "ambiguous", "sampling")
@@ -189,7 +189,7 @@ def eager(data: Any) -> Any:
         import pandas as pd
 
         return pd.DataFrame(data)
-    return data.collect() if is_frame(data) and hasattr(type(data), "collect") else data
+    return collected(data)
 
 
 def assemble(

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxlogreg.inputs.arrays import as_column, as_numbers, require_finite
+from jaxlogreg.tabular.frames import collected, column_names, is_frame
 from jaxlogreg.tabular.levels import Categorical
 
 MAX_CLASSES = 10_000
@@ -73,6 +74,7 @@ def _declared_levels(y: Any) -> tuple[Any, ...]:
 
     if hasattr(y, "categories"):
         return tuple(y.categories)
+    y = collected(y)[column_names(y)[0]] if is_frame(y) else y
     return read_series(nw.from_native(y, series_only=True), "y").values.levels  # type: ignore[union-attr]
 
 

@@ -18,7 +18,7 @@ from jaxlogreg.inputs.problem import build_problem, standardized
 from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.planning.problem import Problem
-from jaxlogreg.tabular.frames import column_names, column_values, is_frame
+from jaxlogreg.tabular.frames import collected, column_names, column_values, is_frame
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,7 @@ def read_members(
         raise ValueError("class_weight does not apply to a batch: pass each model's weights")
     given = {name: values for name, values in per_row.items() if values is not None}
     _require_aligned({"X": X, "Y": Y, **given})
-    X, Y = from_dlpack(X), from_dlpack(Y)
+    X, Y = from_dlpack(X), from_dlpack(collected(Y))
     homes = model_homes(X, 3, settings)
     if homes and len(X) > 1 and not settings.firth:
         X, schemas = DeviceStack(X), [Schema(X.shape[2])]

@@ -87,13 +87,6 @@ class Result:
             return self
         return replace(self, record=history.resized(self.record, slots))
 
-    def estimates(self) -> np.ndarray:
-        """`theta`, with ±infinity where it diverges and NaN where there is no estimate."""
-        is_found = (self.status == Status.CONVERGED) | (self.status == Status.SEPARATED)
-        estimates = np.where(self.divergence == 0, self.theta, np.copysign(np.inf, self.divergence))
-        is_known = is_found[:, None, None] & ~self.aliased[:, None] & ~np.isnan(self.divergence)
-        return np.where(is_known, estimates, np.nan)
-
     def unsettled(self) -> np.ndarray:
         """The models with valid data that did not converge."""
         status = self.status

@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 import jaxlogreg as jlr
+from jaxlogreg.inference.table import found_estimates
 from tests.reference import SOLVERS, loss_gradient, optimum, simulate, with_ones
 
 X, y = simulate()
@@ -92,7 +93,7 @@ def test_a_flag_on_events_alone_diverges_and_the_rest_ignores_its_rows(solver):
 def test_complete_separation_leaves_the_intercept_without_a_sign():
     x = np.array([-3, -2, -1, 1, 2, 3.0])
     model = separated_fit(x[:, None], x > 0)
-    np.testing.assert_array_equal(model.result.estimates()[0, 0], [np.nan, np.inf])
+    np.testing.assert_array_equal(found_estimates(model.result)[0, 0], [np.nan, np.inf])
     assert model.cost == 0
     assert (model.predict(x[:, None]) == (x > 0)).all()
 

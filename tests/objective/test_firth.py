@@ -10,6 +10,7 @@ from scipy.special import expit
 from scipy.stats import chi2
 
 import jaxlogreg as jlr
+from jaxlogreg.inference.table import found_estimates
 from tests.reference import derivatives, optimum, simulate, with_ones
 
 R = json.loads((Path(__file__).parents[1] / "r" / "separation.json").read_text())
@@ -103,6 +104,6 @@ def test_endometrial(public_data):
     with pytest.warns(jlr.SeparationWarning, match="NV"):
         plain = jlr.fit(data[["NV", "PI", "EH"]], data.HG)
     published = [4.30452, np.inf, -0.04218, -2.90261]
-    np.testing.assert_allclose(plain.result.estimates()[0, 0], published, atol=5e-6)
+    np.testing.assert_allclose(found_estimates(plain.result)[0, 0], published, atol=5e-6)
     firth = jlr.fit(data[["NV", "PI", "EH"]], data.HG, firth=True)
     np.testing.assert_allclose(firth.theta, [3.77456, 2.92927, -0.03475, -2.60416], atol=5e-6)

@@ -200,3 +200,23 @@ def test_rows_as_dicts_and_lazy_frames(visits):
         model.predict({"X": 2, "z": 0.5})
     with pytest.raises(TypeError, match="without column names"):
         jlr.fit(visits["x"].to_numpy(), visits["y"]).predict(row)
+
+
+def test_a_stream_keeps_the_order_of_a_one_column_frame():
+    y = pd.DataFrame({"y": pd.Categorical(["good", "bad"] * 2, ["good", "bad"])})
+    assert jlr.fit_stream(lambda: [([0, 0, 1, 1], y)]).classes.tolist() == ["good", "bad"]
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda data: str(jlr.fit_formula("y ~ x", data).table(cluster="site")),
+        lambda data: str(jlr.fit_formula("y ~ exp(x)", data).marginal_effects()),
+        lambda data: jlr.fit_cv("y ~ x", data, alphas=[1], cv=2, groups="site").coef,
+        lambda data: jlr.fit_groups(data, "y ~ 1", by="x").intercept,
+        lambda data: jlr.fit_many([data.select("x")], [data.select("y")]).coef,
+        lambda data: jlr.scan(data.select("x", "z"), data.select("y"))["estimate"],
+    ],
+)
+def test_a_lazy_frame_serves_wherever_its_rows_do(visits, use):
+    assert_array_equal(use(pl.from_pandas(visits).lazy()), use(pl.from_pandas(visits)))

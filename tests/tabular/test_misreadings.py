@@ -256,3 +256,12 @@ def test_libsvm_takes_the_width_and_first_index_of_a_model(first):
     dump_svmlight_file(np.array([[0, 2, 3], [0, 0, 4]]), [0, 1], "a.txt", zero_based=first == 0)
     assert read_libsvm("a.txt", 2, first)[0].toarray().tolist() == [[0, 2], [0, 0]]
     assert read_libsvm("a.txt", 4, first)[0].toarray().tolist() == [[0, 2, 3, 0], [0, 0, 4, 0]]
+
+
+@pytest.mark.parametrize("zero_based", [True, False])
+def test_a_model_remembers_where_libsvm_indices_start(cli, zero_based):
+    X = np.repeat([[1, 0], [0, 1], [0, 0]], 4, axis=0)
+    dump_svmlight_file(X, [0, 0, 0, 1, 0, 1, 1, 1, 0, 0, 1, 1], "a.txt", zero_based=zero_based)
+    assert len(terms(cli("fit a.txt --save model"))) == 3
+    dump_svmlight_file(np.array([[0, 1, 5], [0, 0, 5]]), [0, 1], "b.txt", zero_based=zero_based)
+    assert_allclose(cli("predict model b.txt")["p_1"], [0.75, 0.5], atol=1e-5)

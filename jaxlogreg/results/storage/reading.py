@@ -123,6 +123,7 @@ def _schema(inputs: dict[str, Any]) -> Schema:
         formula=formula,
         target=target,
         columns={str(role): str(name) for role, name in inputs["columns"].items()},
+        first_index=int(inputs.get("first_index", 1)),
     )
 
 

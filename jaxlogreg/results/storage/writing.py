@@ -21,9 +21,10 @@ def write_model(model: Fitted, path: str | os.PathLike[str]) -> None:
     if isinstance(class_weight, Mapping):
         class_weight = [float(class_weight.get(label, 1)) for label in labels]
     known = model.fit_statistics
+    # A reader of version 1 would take the errors for the usual ones, or shift LIBSVM columns.
+    has_other_errors = known.is_ambiguous.any() or known.chosen_kind is not None
     document = {
-        # A reader of version 1 would take such a model's errors for the usual ones.
-        "version": 2 if known.is_ambiguous.any() or known.chosen_kind is not None else 1,
+        "version": 2 if has_other_errors or schema.first_index != 1 else 1,
         "kind": model.family.kind,
         "classes": write_labels(model.classes),
         "event": model.event_index,
@@ -35,6 +36,7 @@ def write_model(model: Fitted, path: str | os.PathLike[str]) -> None:
             "target": schema.target,
             "columns": dict(schema.columns),
             "needs_offset": schema.has_offset,
+            "first_index": schema.first_index,
         },
         "options": {
             "alpha": float(settings.alpha),
