@@ -104,7 +104,7 @@ def _by_growing_offset(problem: Problem, options: Options) -> Result | None:
     if problem.offset is None or (largest := abs(problem.offset).max()) <= SUSPECT_MARGIN:
         return None
     start, problem = None, problem.with_penalty(strikes=0)
-    for share in 1.3 ** -np.arange(int(np.log(min(largest, 1e4)) / np.log(1.3)), -1.0, -1):
+    for share in 1.3 ** -np.arange(int(np.log(min(float(largest), 1e4)) / np.log(1.3)), -1.0, -1):
         result = _refit(replace(problem, offset=share * problem.offset), options, start)
         start = 1.3 * result.theta.reshape(1, -1)
     return result if result.status[0] == Status.CONVERGED else None

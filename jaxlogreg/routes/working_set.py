@@ -198,6 +198,7 @@ class _Path:
     ) -> Iterator[Outcome]:
         # Gradient steps cannot tell separation, but only the unpenalised columns can cause it.
         is_suspect = False
+        limits = _limits(self.problem, self.options, spectral.MAX_ITER)
         if np.any(limits.may_diverge) and self.problem.penalty.alpha.all():
             bare = self.problem.without_penalised_columns()[0].with_alpha(0)
             bare = bare.with_penalty(lower=None, upper=None)

@@ -60,7 +60,8 @@ class DeviceRows:
 
 def median_row(X: Array, weights: Array | None) -> Array:
     """The median (1, d) of three rows that have weight, which one far value cannot move."""
-    used = jnp.ones(len(X), bool) if weights is None else weights > 0
+    # Taken from X, so that what follows is sharded as X is.
+    used = ~jnp.isnan(X[:, :1]).any(1) & (True if weights is None else weights > 0)
     index = jnp.arange(len(X))
     first, last = jnp.where(used, index, len(X)).min(), jnp.where(used, index, 0).max()
     middle = jnp.where(used & (2 * index >= first + last), index, last).min()

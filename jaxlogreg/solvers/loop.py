@@ -49,7 +49,7 @@ class Method:
             basis, size = basis_of(objective, dtype), self.head_size
             return lambda theta, slow: pooled_metric(objective, theta, basis, size, dtype, slow)
         if self.metric == "exact":
-            return lambda theta, _: exact_metric(objective, theta, dtype)
+            return lambda theta, _: exact_metric(objective, theta, dtype, steers=True)
         return lambda theta, _: diagonal_metric(objective, theta)
 
     def empty_record(self, theta: Array) -> Array:

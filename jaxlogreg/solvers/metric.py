@@ -105,13 +105,22 @@ def with_diagonal(matrix: Array, entries: Array) -> Array:
     return matrix
 
 
-def exact_metric(objective: Objective, theta: Array, dtype: Any) -> ExactMetric:
-    """`dtype` is the precision of the objective's Gram matrices."""
+def exact_metric(
+    objective: Objective, theta: Array, dtype: Any, steers: bool = False
+) -> ExactMetric:
+    """`dtype` is the precision of the objective's Gram matrices.
+
+    One that `steers` a solver gives a trace of curvature to a column whose own has underflowed.
+    Its rows may lie far on their wrong sides, and the gap must show their pull.
+    """
     family, blocks = objective.family, objective.sum(terms.hessian_blocks, theta)
     hessian = whole_hessian(blocks, family, objective.ridge) / objective.total_weight[:, :, None]
     of_intercepts = objective.by_output(hessian.diagonal(0, 1, 2))[..., :1]
     noise = (of_intercepts * rounding_noise(objective.center)[:, None]).reshape(theta.shape)
     root, conditioning = inverse_root(hessian, objective.free, dtype, noise)
+    if steers and (objective.each.is_traced or not conditioning.all()):
+        is_lost = objective.free & (hessian.diagonal(0, 1, 2) == 0) & (noise == 0)
+        root = with_diagonal(root, is_lost * root.dtype.type(np.finfo(root.dtype).tiny ** -0.1))
     by_output = root.reshape(*root.shape[:2], family.n_outputs, -1)
     by_output = family.without_shift(for_raw(by_output, objective.center[:, None, None]), 2)
     return ExactMetric(theta, conditioning, by_output.reshape(root.shape))

@@ -28,3 +28,9 @@ def test_the_judge_notices_wrong_verdicts():
         ((alpha, theta, status),) = fits(problem)
         assert fault(problem, alpha, 1.01 * theta, "converged")
         assert status == "separated" or fault(problem, alpha, theta, "separated")
+
+
+def test_a_rare_level_thrown_far_onto_its_wrong_side_comes_back():
+    ((status, wrong, about),) = verdicts(7128)
+    assert "stream, heavy tails, rare level" in about
+    assert (status, wrong) == ("converged", None)
