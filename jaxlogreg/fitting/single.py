@@ -1,6 +1,7 @@
 """Fitting one model."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -146,4 +147,8 @@ def fit_dataset(data: Dataset, settings: Settings, start: Any = None) -> Model:
     reporting.raise_for_bad_data(result.status, data)
     model = Model(result, data.labels.classes, data.labels.event, data.schema, settings, data)
     reporting.warn_about(model)
+    # The caller may reuse an array that was too large to copy, and the errors would go with it.
+    is_lent = bool(model._loan) and data.schema.encoder is None
+    if is_lent and not problem.is_penalised.any() and problem.penalty.lower is None:
+        return replace(model, statistics=model.fit_statistics)
     return model

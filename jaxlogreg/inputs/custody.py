@@ -26,6 +26,9 @@ class Loan:
         self._frame = frame.copy(deep=False) if arrays and frame is not None else None
         self._arrays, self._marks = arrays, list(map(_marks, arrays))
 
+    def __len__(self) -> int:
+        return len(self._arrays)
+
     def is_intact(self) -> bool:
         return list(map(_marks, self._arrays)) == self._marks
 

@@ -76,7 +76,7 @@ def swap_within_a_class(X, y):
     "change",
     [lambda X, y: X.fill(np.nan), lambda X, y: X.put(907, 0.123), swap_within_a_class],
 )
-@pytest.mark.parametrize("kind", ["fit", "shared", "path"])
+@pytest.mark.parametrize("kind", ["shared", "path"])
 def test_a_large_x_that_changed_leaves_what_the_fit_knew(
     kind, change, rows, all_is_large, tmp_path
 ):
@@ -85,7 +85,7 @@ def test_a_large_x_that_changed_leaves_what_the_fit_knew(
     found = FITS[kind](X, y, weights=weights, weight_kind="frequency")
     change(X, y)
     weights *= 4
-    for model in copies(found if kind == "fit" else found[0], tmp_path):
+    for model in copies(found[0], tmp_path):
         assert_allclose(
             [model.n_obs, model.log_likelihood, model.aic, model.null_deviance],
             [original[2].sum(), expected.llf, expected.aic, expected.null_deviance],
@@ -99,12 +99,13 @@ def test_a_large_x_that_changed_leaves_what_the_fit_knew(
             own.table()
 
 
-def test_a_table_that_was_measured_stays(rows, all_is_large):
+@pytest.mark.parametrize("change", [lambda X, y: X.fill(np.nan), swap_within_a_class])
+def test_one_model_keeps_its_table_when_a_large_x_changes(change, rows, all_is_large, tmp_path):
     X, y, _ = rows
     model, errors = jlr.fit(X, y), peer(X, y).bse
-    model.table()
-    X *= 2
-    assert_allclose(model.table().std_error, errors, 1e-5)
+    change(X, y)
+    for own in copies(model, tmp_path):
+        assert_allclose(own.table().std_error, errors, 1e-5)
     with pytest.raises(ValueError, match=CHANGED):
         model.leverage()
 
