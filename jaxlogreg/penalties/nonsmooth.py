@@ -25,5 +25,6 @@ class Nonsmooth(NamedTuple):
         xp, by_output = namespace(theta), theta.reshape(len(theta), family.n_outputs, -1)
         lasso, lower, upper, ridge = (own[:, : by_output.shape[2]] for own in (*self, ridge))
         shift = xp.where(lasso > 0, xp.median(by_output, axis=1), by_output.mean(1))
-        may_shift = (ridge == 0) & xp.isinf(lower) & xp.isinf(upper)
-        return (by_output - xp.where(may_shift, shift, 0)[:, None]).reshape(theta.shape)
+        shift = xp.clip(shift, by_output.max(1) - upper, by_output.min(1) - lower)
+        shifted = (by_output - xp.where(ridge == 0, shift, 0)[:, None]).reshape(theta.shape)
+        return xp.clip(shifted, self.lower, self.upper)

@@ -168,7 +168,13 @@ def minimise_proximal(
             penalty,
             each.where(running & (conditioning >= limits.min_conditioning), target, math.inf),
         )
-        proposal = uncentered(objective, point.theta, moved, curvature.center)
+        unshifted = uncentered(objective, point.theta, moved, curvature.center)
+        # Where curvature vanishes, rounding drives a shift of all outputs until no digit is left.
+        proposal = each.when(
+            objective.family.has_shift & each.any(limits.may_diverge),
+            lambda: penalty.canonical(objective.family, unshifted, ridge),
+            unshifted,
+        )
 
         tally = judge.count_step(run.tally, stepped, whole.cost, gap)
         # Old curvature vouches for a small gap only while its steps do as it predicts.

@@ -34,3 +34,9 @@ def test_a_rare_level_thrown_far_onto_its_wrong_side_comes_back():
     ((status, wrong, about),) = verdicts(7128)
     assert "stream, heavy tails, rare level" in about
     assert (status, wrong) == ("converged", None)
+
+
+def test_a_separated_softmax_within_bounds_does_not_drift_into_convergence():
+    ((_, wrong, about),) = verdicts(21, is_large=True)
+    assert "3 classes, bounds, stream, rare level" in about
+    assert wrong is None
