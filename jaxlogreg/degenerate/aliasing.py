@@ -7,6 +7,8 @@ DEPENDENT_BELOW = 1e-13
 
 NEGLIGIBLE = 1e-9
 """A part of a combination this much smaller than the rest is rounding."""
+DOUBTFUL = 1e-4
+"""One this much smaller may be, for a column that nearly depends on others."""
 
 PANEL = 64
 
@@ -41,8 +43,12 @@ def null_space(gram: np.ndarray, free: np.ndarray) -> tuple[np.ndarray, np.ndarr
     if kept.any() and dependent.any():
         size = np.sqrt(np.diag(gram)[kept])[:, None]
         rows = gram[kept] / size
-        parts = np.linalg.solve(rows[:, kept] / size.T, rows[:, dependent])
-        basis[kept] = np.where(abs(parts) > NEGLIGIBLE * abs(parts).max(0), -parts / size, 0)
+        parts = np.linalg.solve(correlation := rows[:, kept] / size.T, rows[:, dependent])
+        noise = NEGLIGIBLE * (largest := abs(parts).max(0))
+        if ((abs(parts) > noise) & (abs(parts) < DOUBTFUL * largest)).any():
+            inflation = np.linalg.inv(correlation).diagonal()[:, None]
+            noise = np.clip(1e-14 * inflation, NEGLIGIBLE, DOUBTFUL) * largest
+        basis[kept] = np.where(abs(parts) > noise, -parts / size, 0)
     return dependent, basis
 
 

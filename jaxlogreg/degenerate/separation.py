@@ -13,6 +13,7 @@ import numpy as np
 
 from jaxlogreg.degenerate import aliasing
 from jaxlogreg.degenerate.cone import Cone
+from jaxlogreg.degenerate.far_rows import tamed_sum
 from jaxlogreg.objective import terms
 from jaxlogreg.planning.problem import Problem
 from jaxlogreg.routes.direct import objective_of
@@ -228,12 +229,16 @@ def _open_directions(data: Cells, suspects: np.ndarray) -> tuple[np.ndarray, ...
     assert rest.weights is not None
     has_rows = rest.weights.any()
     objective, _ = objective_of(rest if has_rows else replace(rest, weights=plain.weights))
-    gram = np.zeros((n_contrasts * len(places),) * 2)
-    if has_rows:
-        theta = np.zeros((1, data.n_outputs, len(places)))
-        hessian = terms.join_blocks(objective.sum(terms.hessian_blocks, theta), data.n_outputs)
-        gram = hessian[0, -n_contrasts:, :, -n_contrasts:].reshape(gram.shape)
-    is_held, narrow = aliasing.null_space(gram, np.tile(problem.unrestrained[places], n_contrasts))
+    free = np.tile(problem.unrestrained[places], n_contrasts)
+
+    def null_space(blocks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        hessian = terms.join_blocks(blocks, data.n_outputs)[0, -n_contrasts:, :, -n_contrasts:]
+        return aliasing.null_space(has_rows * hessian.reshape(len(free), -1), free)
+
+    hessian = terms.hessian_blocks, objective.family, np.zeros((1, data.n_outputs, len(places)))
+    is_held, narrow = null_space(objective.rows.sum(*hessian))
+    if (tamed := tamed_sum(objective, np.flatnonzero(is_held) % len(places), *hessian)) is not None:
+        is_held, narrow = null_space(tamed)
     width = 1 + problem.n_columns
     index = (width * np.arange(n_contrasts)[:, None] + places).ravel()
     basis, center = np.zeros((n_contrasts * width, narrow.shape[1])), np.zeros(width - 1)

@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxlogreg.degenerate import aliasing
 from jaxlogreg.degenerate.divergence import with_divergence
+from jaxlogreg.degenerate.far_rows import tamed_sum
 from jaxlogreg.degenerate.separation import Cells, Opening
 from jaxlogreg.design.matrix import rounding_noise
 from jaxlogreg.objective import terms
@@ -61,7 +62,10 @@ def _without_aliased(
         result.status[:], result.theta[:] = Status.INVALID, np.nan  # squares have underflowed
         return problem, result
     varies = gram.diagonal() > gram[0, 0] * rounding_noise(objective.center)[0]
-    aliased[places] = aliasing.dependent_columns(gram * varies * varies[:, None], is_bare[places])
+    dependent = aliasing.dependent_columns(gram * varies * varies[:, None], is_bare[places])
+    if (tamed := tamed_sum(objective, np.flatnonzero(dependent & varies), terms.gram)) is not None:
+        dependent = aliasing.dependent_columns(tamed[0] * varies * varies[:, None], is_bare[places])
+    aliased[places] = dependent
     if not aliased.any():
         return problem, result
     problem = replace(problem, free=problem.free & ~aliased)

@@ -59,7 +59,7 @@ def loss(family: Kind, eta: Array, y: Array) -> Array:
 
 @by_row
 def loss_and_slope(family: Kind, eta: Array, y: Array) -> tuple[Array, Array]:
-    return jax.value_and_grad(family.loss)(eta, y)
+    return jax.value_and_grad(lambda eta: family.loss(family.against_own(eta, y), y))(eta)
 
 
 @by_row

@@ -87,6 +87,14 @@ class Family(ABC):
     def intercept_for(self, shares: Array) -> Array:
         """The linear predictor (M, K) that predicts the class shares (M, classes)."""
 
+    @staticmethod
+    def against_own(eta: Array, y: Array) -> Array:
+        """A row's `eta` with any shift taken from its own output.
+
+        That output's slope is then the sum of the others', and keeps its digits where p is near 1.
+        """
+        return eta
+
     def without_shift(self, by_output: Array, axis: int = 1) -> Array:
         """Of the parameters that give the same loss, those whose outputs add up to zero."""
         return by_output - by_output.mean(axis, keepdims=True) if self.has_shift else by_output

@@ -39,6 +39,10 @@ class Softmax(Family):
         return jnp.log(jnp.exp(shifted).sum()) - (is_own * shifted).sum()
 
     @staticmethod
+    def against_own(eta: Array, y: Array) -> Array:
+        return eta - ((y == jax.lax.iota(y.dtype, eta.shape[0])) * eta).sum()
+
+    @staticmethod
     def mean(eta: Array) -> Array:
         sizes = jnp.exp(eta - jax.lax.stop_gradient(eta).max())
         return sizes * (1 / sizes.sum())

@@ -16,7 +16,7 @@ from jaxlogreg.routes import compiled, direct, sketch
 from jaxlogreg.routes.row_space import RowSpace
 from jaxlogreg.solvers import history, stopping
 from jaxlogreg.solvers.loop import Meter, Method, Outcome, minimise
-from jaxlogreg.solvers.metric import Metric
+from jaxlogreg.solvers.metric import Metric, conditioning_of_columns
 from jaxlogreg.solvers.rules import rule_for
 from jaxlogreg.solvers.start import start_or_default
 from jaxlogreg.solvers.status import Status
@@ -102,6 +102,8 @@ def optimise(
         start = np.full((problem.n_models, shape.n_parameters), np.nan if start is None else start)
         return compiled.run(compiled.whole_fit, problem, start, method, limits)
     objective, null = direct.objective_of(problem, has_grams=plan.metric != "diagonal")
+    if problem.has_source and start is not None and not check_rank:
+        limits = limits._replace(known_conditioning=conditioning_of_columns(objective))
     if plan.float32:
         return _Sketched(problem, plan, objective, null, method).minimise(start, limits)
     return minimise(objective, null, start_or_default(null, method.rule, start), method, limits)

@@ -52,6 +52,22 @@ def test_a_far_row_on_its_own_side_changes_nothing(name, value, monkeypatch):
     np.testing.assert_allclose(model.theta, expected, atol=2e-4)
 
 
+@pytest.mark.parametrize("n_far", [1, 5])
+@pytest.mark.parametrize("name", ["plain", "bounds", "sparse", "stream", "batch"])
+def test_rows_that_are_far_in_two_columns_do_not_alias_them(name, n_far):
+    fit = {
+        "sparse": lambda X, y: jlr.fit(sparse.csr_array(X), y),
+        "stream": lambda X, y: jlr.fit_stream(chunks(X, y)),
+        "batch": lambda X, y: jlr.fit_many(X, [y, y])[1],
+    }.get(name, FITS.get(name))
+    rows, labels = np.column_stack([X, X[:, 2]]), y.copy()
+    rows[:n_far, :2], labels[:n_far] = 999_999_999, True
+    model = fit(rows if name != "bounds" else rows[:, :3], labels)
+    assert model.converged
+    assert model.aliased == ([] if name == "bounds" else ["x3"])
+    np.testing.assert_allclose(model.theta[:4], optimum(X[n_far:], y[n_far:]), atol=2e-4)
+
+
 def large():
     rng = np.random.default_rng(4)
     X = rng.normal(size=(300_000, 4))

@@ -81,7 +81,8 @@ class Cost:
         """Whether some direction without a penalty widens a margin and narrows none."""
         n_classes, width = max(self.n_outputs, 2), self.Z.shape[1]
         typical = [
-            np.median(abs(column[column != 0])) if column.any() else 1 for column in self.Z.T
+            np.quantile(abs(column[column != 0]), 0.5, method="lower") if column.any() else 1
+            for column in self.Z.T
         ]
         rows, others = np.nonzero(self.y[:, None] != np.arange(n_classes))
         signs = (np.eye(n_classes)[self.y[rows]] - np.eye(n_classes)[others])[:, -self.n_outputs :]

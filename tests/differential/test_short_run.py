@@ -30,10 +30,19 @@ def test_the_judge_notices_wrong_verdicts():
         assert status == "separated" or fault(problem, alpha, theta, "separated")
 
 
-def test_a_rare_level_thrown_far_onto_its_wrong_side_comes_back():
-    ((status, wrong, about),) = verdicts(7128)
-    assert "stream, heavy tails, rare level" in about
-    assert (status, wrong) == ("converged", None)
+@pytest.mark.parametrize(
+    ("seed", "about", "status"),
+    [
+        (7128, "2 classes, none, stream, heavy tails, rare level", "converged"),
+        (8637, "3 classes, none, stream, heavy tails, rare level", "separated"),
+        (11664, "3 classes, ridge, solve, rare level, far value", "converged"),
+        (14857, "3 classes, bounds, sparse, near dependence", "separated"),
+    ],
+)
+def test_problems_where_rounding_hides_a_direction(seed, about, status):
+    (found,) = verdicts(seed)
+    assert about in found[2]
+    assert found[:2] == (status, None)
 
 
 def test_a_separated_softmax_within_bounds_does_not_drift_into_convergence():
