@@ -130,14 +130,21 @@ def minimise_proximal(
     def with_l1(point: Point) -> Point:
         return point._replace(cost=point.cost + each.dot(penalty.lasso, abs(point.theta)))
 
-    def look_ahead(curvature: Curvature, theta: Array, proposal: Array) -> tuple[Reach, Array]:
-        """The steps' progress stands in for the drift. Only bare parameters can be lost."""
+    def look_ahead(
+        curvature: Curvature, theta: Array, proposal: Array, trace: Array
+    ) -> tuple[Reach, Array]:
+        """The steps' progress stands in for the drift.
+
+        Only bare parameters can be lost, as one is whose curvature is below the `trace` of damping.
+        """
         xp, reach = namespace(theta), objective.reach(curvature.theta, theta, proposal - theta)
         n_reference = objective.family.has_shift * curvature.center.shape[-1]
         is_bare = (ridge + penalty.lasso == 0) & (xp.arange(theta.shape[1]) >= n_reference)
         conditioning = each.when(
             each.any(limits.may_diverge),
-            lambda: inverse_root(curvature.hessian, objective.free & is_bare, theta.dtype)[1],
+            lambda: inverse_root(curvature.hessian, objective.free & is_bare, theta.dtype, trace)[
+                1
+            ],
             curvature.conditioning,
         )
         return reach._replace(drift=zero), each.column(conditioning)
@@ -184,7 +191,7 @@ def minimise_proximal(
         is_flat = judge.nearly_flat(whole.cost, gap) & (damping == 0)
         reach, seen_conditioning = each.when(
             each.any(running & (gap_is_small | is_flat)),
-            lambda: look_ahead(curvature, point.theta, proposal),
+            lambda: look_ahead(curvature, point.theta, proposal, TRACE * stiffness),
             (judge.unseen(), conditioning),
         )
         seen = Evidence(gap_is_small, is_flat, whole.cost, gap, reach, seen_conditioning)
