@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxlogreg.inputs.arrays import is_sparse
 
-COPIED_BYTES = 2**22
+COPIED_BYTES = 2**20
 """For each model that shares X. A larger copy would show in the time of a fit."""
 MOST_COPIED_BYTES = 2**25
 COPIED_CELLS = 2**17
