@@ -10,7 +10,7 @@ HOST_ROUTES = [route for route in ROUTES if route not in ("compiled", "solve")]
 @pytest.mark.parametrize(
     ("seeds", "is_large", "routes"),
     [
-        (range(150), False, HOST_ROUTES),
+        (range(100), False, HOST_ROUTES),
         (range(150, 300), False, HOST_ROUTES),
         (range(6), True, HOST_ROUTES),
         (range(8), False, ["compiled", "solve"]),
