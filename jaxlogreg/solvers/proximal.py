@@ -128,9 +128,12 @@ def minimise_proximal(
         Only bare parameters can be lost, as one is whose curvature is below the `trace` of damping.
         """
         reach = objective.reach(curvature.theta, theta, proposal - theta)
-        n_reference = objective.family.has_shift * curvature.center.shape[-1]
-        is_bare = (ridge + penalty.lasso == 0) & (xp.arange(theta.shape[1]) >= n_reference)
-        bare = objective.free & is_bare
+        bare = objective.free & (ridge + penalty.lasso == 0)
+        if objective.family.has_shift:
+            # Against a class that a bound holds, the step can lose what the first would still show.
+            is_held = objective.by_output((proposal <= penalty.lower) | (proposal >= penalty.upper))
+            is_other = xp.arange(is_held.shape[1])[:, None] != is_held.argmax(1)[:, None]
+            bare = bare & is_other.reshape(theta.shape)
         conditioning = each.when(
             each.any(limits.may_diverge),
             lambda: inverse_root(curvature.hessian, bare, theta.dtype, trace)[1],
