@@ -72,6 +72,7 @@ class Tally(NamedTuple):
     idle: Array
     strikes: Array
     best_conditioning: Array
+    has_diverged: Array
 
 
 class Evidence(NamedTuple):
@@ -138,7 +139,7 @@ class Judge:
     def new_tally(self) -> Tally:
         zero, unknown = self.filled(0), self.filled(np.inf)
         none = self.each.integers(zero)
-        return Tally(none, unknown, unknown, none, none, zero)
+        return Tally(none, unknown, unknown, none, none, zero, zero > 0)
 
     def count_step(self, tally: Tally, stepped: Array, cost: Array, gap: Array) -> Tally:
         where = self.each.where
@@ -151,6 +152,7 @@ class Judge:
             where(lower_cost | lower_gap, 0, tally.idle + stepped),
             tally.strikes,
             tally.best_conditioning,
+            tally.has_diverged,
         )
 
     def target_gap(self, tally: Tally, cost: Array) -> Array:
@@ -186,7 +188,10 @@ class Judge:
         is_near = (drift <= MAX_DRIFT) & (strain * limits.overweight <= MAX_STRAIN)
         certified = (is_near & each.logical_not(lost_direction)) | each.logical_not(limits.certify)
         diverging = seen.is_flat & ((move >= DIVERGING_MOVE) | lost_direction)
-        is_final = lost_direction | self.has_vanished(seen.cost)  # more rounds can show no more
+        has_vanished = self.has_vanished(seen.cost)
+        is_seen = diverging & each.logical_not(lost_direction)
+        has_diverged = tally.has_diverged | is_seen | has_vanished
+        is_final = lost_direction | has_vanished  # more rounds can show no more
         strikes = where(
             diverging, tally.strikes + where(is_final, STRIKES_FOR_SEPARATION // 3, 1), 0
         )
@@ -194,10 +199,15 @@ class Judge:
             can_stall & (tally.idle >= limits.idle_at_stall), Status.STALLED, Status.RUNNING
         )
         status = where(tally.n_iter >= limits.max_iter, Status.MAX_ITER, status)
-        status = where(strikes >= limits.strikes, Status.SEPARATED, status)
+        # A direction that was lost before any row was seen to diverge may hide a finite optimum.
+        # A single strike claims nothing: it asks for a search of the rows.
+        is_blind = each.logical_not(has_diverged) & (limits.strikes > 1)
+        struck = where(is_blind, Status.STALLED, Status.SEPARATED)
+        status = where(strikes >= limits.strikes, struck, status)
         status = where(seen.gap_is_small & certified, Status.CONVERGED, status)
         # NaN or infinity before the first step comes from the data, and after it from the solver.
         broken = where(tally.n_iter == 0, Status.INVALID, Status.STALLED)
         status = where(each.isfinite(seen.cost + seen.gap), status, broken)
         status = where(seen.conditioning < limits.min_conditioning, Status.ILL_CONDITIONED, status)
-        return each.integers(status), tally._replace(strikes=strikes, best_conditioning=best)
+        tally = tally._replace(strikes=strikes, best_conditioning=best, has_diverged=has_diverged)
+        return each.integers(status), tally
