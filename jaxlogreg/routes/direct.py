@@ -36,26 +36,29 @@ def objective_of(problem: Problem, has_grams: bool = True) -> tuple[Objective, N
 
 
 def center_of(problem: Problem) -> np.ndarray:
-    """A point among the rows (M, d): the median of three, which is exact for a constant column."""
+    """A point among the rows (M, d): the median of five, which is exact for a constant column."""
     X, n_rows = problem.X, problem.n_rows
     if not problem.free[0, 0]:
         return np.zeros((1, problem.n_columns))
     if problem.has_source:
         return X.center
-    rows = np.array([[0, n_rows // 2, n_rows - 1]])
+    rows = np.array([[0, n_rows // 4, n_rows // 2, 3 * n_rows // 4, n_rows - 1]])
     if problem.weights is not None:
         used = problem.weights > 0 if problem.is_stacked else (problem.weights > 0).any(0)[None]
         first, last = used.argmax(1), n_rows - 1 - used[:, ::-1].argmax(1)
-        middle = (first + last) // 2
-        rows = np.stack([first, np.where(used[range(len(used)), middle], middle, first), last], 1)
+        rows = first + (last - first) * np.arange(5)[:, None] // 4
+        rows = np.where(used[range(len(used)), rows], rows, first).T
     if problem.is_stacked:
-        three = np.array(X[np.arange(len(X))[:, None], rows])
+        five = np.array(X[np.arange(len(X))[:, None], rows])
     else:
-        three = X[rows[0]].toarray()[None] if problem.is_sparse else X[rows]
+        five = X[rows[0]].toarray()[None] if problem.is_sparse else X[rows]
     if problem.last_column is not None:
-        three = three.repeat(problem.n_models, 0)
-        three[..., -1] = problem.last_column[:, rows[0]]
-    a, b, c = three.astype(np.float64, copy=False).swapaxes(0, 1)
+        five = five.repeat(problem.n_models, 0)
+        five[..., -1] = problem.last_column[:, rows[0]]
+    a, b, c, d, e = five.astype(np.float64, copy=False).swapaxes(0, 1)
+    # Neither the least nor the greatest of four is needed. On wide rows, this beats a sort.
+    lows, highs = (np.minimum(a, d), np.minimum(c, e)), (np.maximum(a, d), np.maximum(c, e))
+    a, c = np.maximum(*lows), np.minimum(*highs)
     return np.maximum(np.minimum(a, c), np.minimum(np.maximum(a, c), b))
 
 
