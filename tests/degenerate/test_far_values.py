@@ -1,11 +1,13 @@
 """Data that can pass for converged, separated or dependent when it is not."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import sparse
 
 import jaxlogreg as jlr
+from jaxlogreg.inputs import reservoir
 from jaxlogreg.planning import plan, rounds
 from tests.differential.judge import fault
 from tests.differential.problems import Problem
@@ -92,6 +94,35 @@ def test_a_route_that_cannot_search_the_rows_claims_no_separation():
     model = jlr.fit_stream(chunks(rows, labels))
     assert model.converged
     np.testing.assert_allclose(model.theta, optimum(rows[1:], labels[1:]), atol=1e-4)
+
+
+@pytest.mark.parametrize(("far_class", "status"), [(0, "STALLED"), (None, "SEPARATED")])
+def test_a_direction_lost_in_rounding_is_not_proof_of_separation(far_class, status):
+    """The flagged rows lack class 0, but for one whose far value leaves it no curvature."""
+    rows, labels = X.copy(), np.digitize(X[:, 1] - X[:, 0], [-0.5, 0.5]) * (np.arange(200) % 5 > 0)
+    rows[:, 2], labels[:7] = np.arange(200) < 7, [1, 1, 2, 1, 2, 1, 2]
+    if far_class is not None:
+        rows[0, 0], labels[0] = 1000, far_class
+    with jax.enable_x64(True):
+        assert jlr.Status(jlr.solve(rows, labels, n_classes=3).status).name == status
+
+
+@pytest.mark.parametrize("side", [{"lower": 0}, {"upper": 0}])
+def test_classes_that_diverge_together_from_a_bound_do_not_converge(side, monkeypatch):
+    monkeypatch.setattr(reservoir, "MOST_ROWS", 50)
+    flag, labels = np.arange(200) < 8, np.arange(200) % 3
+    labels[flag] = np.arange(8) % 2
+    rows = flag[:, None] * (1.0 if "lower" in side else -1.0)
+    with pytest.warns(jlr.SeparationWarning):
+        assert jlr.fit_stream(chunks(rows, labels), **side).status == "separated"
+
+
+@pytest.mark.parametrize("weights", [None, np.ones(200)])
+@pytest.mark.parametrize("coded", [[0, 100], [0, 99], [0, 199]])
+def test_two_codes_do_not_become_the_centre(coded, weights):
+    rows, labels = X.copy(), y.copy()
+    rows[coded, 0], labels[coded] = 99_999_999, True
+    assert jlr.fit(rows, labels, weights=weights, firth=True).converged
 
 
 @pytest.mark.parametrize("seed", range(4))
