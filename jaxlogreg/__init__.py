@@ -3,6 +3,7 @@
 from jaxlogreg import analytic
 from jaxlogreg.analytic import check_gradient
 from jaxlogreg.exceptions import ConvergenceWarning, SeparationWarning
+from jaxlogreg.families import Family
 from jaxlogreg.families.logit import sigmoid
 from jaxlogreg.fitting.bootstrap import Bootstrap, bootstrap
 from jaxlogreg.fitting.cross_validation import fit_cv
@@ -34,6 +35,7 @@ from jaxlogreg.solvers.status import Status
 __all__ = [
     "Bootstrap",
     "ConvergenceWarning",
+    "Family",
     "History",
     "MixedModels",
     "Model",

@@ -5,10 +5,12 @@ leading column of ones, h = σ(Xθ + offset), m = Σw, and the intercept is not 
 """
 
 from collections.abc import Callable
+from numbers import Real
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.flatten_util import ravel_pytree
 
 from jaxlogreg.backend import EXACT, Array
 from jaxlogreg.families.logit import sigmoid
@@ -152,7 +154,7 @@ def check_gradient(
     *,
     rtol: float | None = None,
 ) -> GradientCheck:
-    """Compare a formula for the gradient of `f` with autodiff's, at `theta`.
+    """Compare a formula for the gradient of `f` with autodiff's, at `theta`, which may be any pytree.
 
     Every entry must agree to `rtol`, by default the square root of the dtype's precision, unless
     the difference is mere rounding beside the largest entry. Choose a `theta` away from an
@@ -161,13 +163,19 @@ def check_gradient(
     >>> bool(check_gradient(lambda t: jnp.sum(t**3), lambda t: 3 * t**2, jnp.array([1.0, 2.0])))
     True
     """
-    theta = jnp.asarray(theta)
-    theta = theta.astype(float_dtype(theta))
-    autodiff, formula = jax.grad(f)(theta), jnp.asarray(grad_f(theta))
-    if formula.shape != autodiff.shape:
-        raise ValueError(f"grad_f returns shape {formula.shape}, but theta has {autodiff.shape}")
-    precision = jnp.finfo(theta.dtype)
-    difference, largest = abs(formula - autodiff), abs(autodiff).max()
-    allowed = (precision.eps**0.5 if rtol is None else rtol) * abs(autodiff)
+    if isinstance(theta, list | tuple) and all(isinstance(own, Real) for own in theta):
+        theta = jnp.asarray(theta)
+    theta = jax.tree.map(lambda own: jnp.asarray(own, float_dtype(jnp.asarray(own))), theta)
+    autodiff, formula = jax.grad(f)(theta), grad_f(theta)
+    formula = jnp.asarray(formula) if isinstance(theta, jax.Array) else formula
+    found, wanted = (jax.tree.map(jnp.shape, own) for own in (formula, autodiff))
+    if jax.tree.flatten(found) != jax.tree.flatten(wanted):
+        raise ValueError(f"grad_f returns shape {found}, but theta has {wanted}")
+    precision = max(
+        (jnp.finfo(own.dtype) for own in jax.tree.leaves(theta)), key=lambda own: own.eps
+    )
+    by_formula, by_autodiff = (ravel_pytree(own)[0] for own in (formula, autodiff))
+    difference, largest = abs(by_formula - by_autodiff), abs(by_autodiff).max()
+    allowed = (precision.eps**0.5 if rtol is None else rtol) * abs(by_autodiff)
     ok = (difference <= allowed + 100 * precision.eps * largest).all()
     return GradientCheck(ok, difference.max() / (largest + precision.tiny), formula, autodiff)

@@ -1,5 +1,7 @@
 """Which estimates diverge, where sums over the rows are all that can be had of them."""
 
+from typing import Any
+
 import numpy as np
 
 from jaxlogreg.objective.objective import Objective
@@ -39,10 +41,11 @@ def _diverging(problem: Problem, theta: np.ndarray) -> tuple[np.ndarray, np.ndar
         for a in (root, further, step)
     )
 
-    def growth() -> np.ndarray:
-        return np.nan_to_num((there**2).sum(0) / (here**2).sum(0)) * is_open
+    def growth(view: Any = np.asarray) -> np.ndarray:
+        return np.nan_to_num((view(there) ** 2).sum(0) / (view(here) ** 2).sum(0)) * is_open
 
     diverges, held = growth() > DIVERGING_GROWTH, np.zeros_like(is_open)
+    is_infinite = growth(problem.family.reported) > DIVERGING_GROWTH
     if not diverges.any():  # rounding hides the direction
         return unknown
     while (left := growth() * (diverges & ~held)).max() > DIVERGING_GROWTH:
@@ -51,7 +54,8 @@ def _diverging(problem: Problem, theta: np.ndarray) -> tuple[np.ndarray, np.ndar
             along = factor[:, chosen] / np.linalg.norm(factor[:, chosen])
             factor -= np.outer(along, along @ factor)
     # Among several directions, only a look at the rows could tell which signs they all share.
-    return np.where(diverges, np.sign(step[0]) if held.sum() == 1 else np.nan, 0), held
+    signs = np.sign(problem.family.reported(step[0])) if held.sum() == 1 else np.nan
+    return np.where(is_infinite, signs, 0), held
 
 
 def _covariance_root(objective: Objective, theta: np.ndarray) -> np.ndarray:

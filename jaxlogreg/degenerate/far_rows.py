@@ -47,12 +47,16 @@ def _far_picks(objective: Objective, columns: np.ndarray) -> np.ndarray:
     return (picks / typical[:, None])[squares > FAR_FROM * counts * typical**2]
 
 
+def _picked(block: Block, picks: Array) -> Array:
+    return block.X.times(picks[..., : 1 + block.X.center.shape[1]])
+
+
 def _sizes(block: Block, picks: Array) -> tuple[Array, Array, Array]:
-    sizes = abs(block.X.times(picks)) * (terms.row_weights(block) > 0)
+    sizes = abs(_picked(block, picks)) * (terms.row_weights(block) > 0)
     logs = namespace(sizes).log(sizes + (sizes == 0))
     return (sizes > 0).sum(-1), logs.sum(-1), (sizes * sizes).sum(-1)
 
 
 def _tamed(block: Block, picks: Array, term: Callable[..., Any], *args: Any) -> Any:
-    weights = terms.row_weights(block)[:, 0] / (1 + (block.X.times(picks) ** 2).sum(1))
+    weights = terms.row_weights(block)[:, 0] / (1 + (_picked(block, picks) ** 2).sum(1))
     return term(block._replace(weights=weights), *args)

@@ -1,9 +1,6 @@
 """Exact separation among suspects, and the problem that is left without it.
 
-A cell is a row and a class that the row does not have; masks of cells are (classes, n). A cell's
-margin is the linear predictor of the row's own class less that of the cell's. It is separated if
-some direction widens that margin and narrows no other. Directions are flat, and for softmax
-leave out the first class, against which the others are measured.
+Directions are flat, and for softmax leave out the first class, against which the others are measured.
 """
 
 from dataclasses import dataclass, replace
@@ -12,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from jaxlogreg.degenerate import aliasing
+from jaxlogreg.degenerate.cells import IMPOSSIBLE, Cells
 from jaxlogreg.degenerate.cone import Cone
 from jaxlogreg.degenerate.far_rows import tamed_sum
 from jaxlogreg.objective import terms
@@ -20,48 +18,6 @@ from jaxlogreg.routes.direct import objective_of
 
 FAR = 40.0
 """A margin at which a probability is lost in rounding."""
-IMPOSSIBLE = -1e30
-"""An offset that rules a class out of a row."""
-BLOCK_ROWS = 2**14
-
-
-class Cells:
-    """The cells of a single model."""
-
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.n_outputs = problem, problem.n_outputs
-        self.is_binary, y = self.n_outputs == 1, problem.y[0]
-        self.own = (y > 0.5 if self.is_binary else y).astype(np.intp)
-        self.is_used = np.ones(len(y), bool) if problem.weights is None else problem.weights[0] > 0
-        # A row with both events and non-events always overlaps.
-        is_pure = self.is_used & (y == self.own)
-        self.all = (np.arange(max(self.n_outputs, 2))[:, None] != self.own) & is_pure
-
-    def margins(self, theta: np.ndarray) -> np.ndarray:
-        """(classes, n), for `theta` (K, 1 + d)."""
-        X, coef = self.problem.X, theta[:, 1:].T
-        if self.problem.is_sparse:
-            products = X @ coef
-        else:  # in blocks, so that a narrow dtype is not widened all at once
-            products = np.vstack(
-                [X[at : at + BLOCK_ROWS] @ coef for at in range(0, len(X), BLOCK_ROWS)]
-            )
-        eta = products.T + theta[:, :1]
-        if self.problem.offset is not None:
-            eta += self.problem.offset[0]
-        if self.is_binary:
-            return np.vstack([eta, -eta])
-        return np.take_along_axis(eta, self.own[None], 0) - eta
-
-    def without(self, cells: np.ndarray) -> Problem:
-        """The problem in which those cells have probability zero."""
-        problem = self.problem
-        weights = np.ones((1, problem.n_rows)) if problem.weights is None else problem.weights
-        problem = replace(problem, weights=weights * (cells.sum(0) < len(cells) - 1))
-        if self.is_binary:
-            return problem
-        offset = 0.0 if problem.offset is None else problem.offset
-        return replace(problem, offset=np.where(cells[None], IMPOSSIBLE, offset))
 
 
 @dataclass(frozen=True)
@@ -92,14 +48,12 @@ class Opening:
 
         moved = np.flatnonzero(by_class[:, 1:].any((0, 2)))
         classes, rows = np.nonzero(suspects & bool(len(held)))
-        X = (
-            problem.X[rows][:, moved].toarray()
-            if problem.is_sparse
-            else problem.X[np.ix_(rows, moved)]
-        )
-        Z = np.column_stack([np.ones(len(rows)), X - center[moved]])
+        Z = np.column_stack([np.ones(len(rows)), data.values(classes, rows, moved) - center[moved]])
         by_class = np.pad(by_class[:, np.append(0, 1 + moved)], ((1, 0), (0, 0), (0, 0)))
-        margins, pairs = np.empty((len(rows), len(held))), data.own[rows] * len(suspects) + classes
+        margins, pairs = (
+            np.empty((len(rows), len(held))),
+            data.own(classes, rows) * len(suspects) + classes,
+        )
         for pair in np.unique(pairs):
             own, other = by_class[list(divmod(pair, len(suspects)))]
             contrast = np.where(abs(own - other) > aliasing.NEGLIGIBLE * abs(own), own - other, 0)
@@ -150,7 +104,7 @@ class Opening:
                 np.where(is_lifted[1:], np.inf, upper),
             )
             problem = problem.with_penalty(lower=lower, upper=upper)
-        if self.data.is_binary:
+        if self.data.has_one_output:
             return replace(problem, free=problem.free & ~self.held_mask()), theta
         return self._pinned(problem, theta) if len(self.held) else problem, theta
 
@@ -159,8 +113,9 @@ class Opening:
         return self._shaped(np.isin(np.arange(len(self.basis)), self.held))
 
     def divergence(self, direction: np.ndarray) -> np.ndarray:
-        signs, diverges = np.zeros(len(self.basis)), self.basis.any(1)
-        signs[diverges] = self.cone.signs(self.basis[diverges], direction)
+        basis = self.data.reported(self.basis)
+        signs, diverges = np.zeros(len(basis)), basis.any(1)
+        signs[diverges] = self.cone.signs(basis[diverges], direction)
         return self._shaped(signs)
 
     def far_along(self, theta: np.ndarray, direction: np.ndarray) -> np.ndarray:
@@ -183,11 +138,12 @@ class Opening:
 
         chosen = linalg.qr(self.cone.rows.T, mode="r", pivoting=True)[1][: len(self.held)]
         classes, rows = (np.tile(index[chosen], 2) for index in np.nonzero(self.cells))
-        own, X = self.data.own[rows], problem.X[rows]
+        own, X = self.data.own(classes, rows), problem.X[rows]
         each = np.arange(len(theta))[:, None]
         eta = (X @ theta[:, 1:].T).T + theta[:, :1]
         offset = np.where((each == own) | (each == classes), -eta, IMPOSSIBLE)
         labels = np.where(np.arange(len(rows)) < len(chosen), own, classes)
+        labels = labels == each if problem.family.has_vector_labels else labels
         assert problem.weights is not None and problem.offset is not None
         weight = problem.weights.max() or 1.0
         return replace(
@@ -195,18 +151,18 @@ class Opening:
             X=sparse.vstack([problem.X, X], "csr")
             if problem.is_sparse
             else np.vstack([problem.X, X]),
-            y=np.append(problem.y, labels.astype(problem.y.dtype))[None],
+            y=np.concatenate([problem.y, labels.astype(problem.y.dtype)[None]], -1),
             weights=np.append(problem.weights, np.full(len(rows), weight))[None],
             offset=np.concatenate([problem.offset, offset[None]], -1),
         )
 
     def _coordinates(self, theta: np.ndarray) -> np.ndarray:
-        contrasts = theta if self.data.is_binary else theta[1:] - theta[0]
+        contrasts = theta if self.data.has_one_output else theta[1:] - theta[0]
         return np.linalg.solve(self.basis[self.held], contrasts.ravel()[self.held])
 
     def _shaped(self, flat: np.ndarray) -> np.ndarray:
         rows = flat.reshape(len(self.cells) - 1, -1)
-        return rows if self.data.is_binary else np.vstack([np.zeros_like(rows[0]), rows])
+        return rows if self.data.has_one_output else np.vstack([np.zeros_like(rows[0]), rows])
 
     def _as_theta(self, flat: np.ndarray) -> np.ndarray:
         return self.data.problem.family.without_shift(self._shaped(flat), axis=0)
@@ -225,7 +181,7 @@ def _open_directions(data: Cells, suspects: np.ndarray) -> tuple[np.ndarray, ...
     (plain, places), n_contrasts = problem.without_penalised_columns(), len(suspects) - 1
     # Weights and offsets do not change which directions are open.
     plain = replace(plain, weights=1.0 * data.is_used[None], offset=None)
-    rest = Cells(plain).without(suspects)
+    rest = type(data)(plain).without(suspects)
     assert rest.weights is not None
     has_rows = rest.weights.any()
     objective, _ = objective_of(rest if has_rows else replace(rest, weights=plain.weights))
@@ -235,7 +191,9 @@ def _open_directions(data: Cells, suspects: np.ndarray) -> tuple[np.ndarray, ...
         hessian = terms.join_blocks(blocks, data.n_outputs)[0, -n_contrasts:, :, -n_contrasts:]
         return aliasing.null_space(has_rows * hessian.reshape(len(free), -1), free)
 
-    hessian = terms.hessian_blocks, objective.family, np.zeros((1, data.n_outputs, len(places)))
+    even = np.zeros((1, data.n_outputs, len(places)))
+    even[..., 1 + plain.n_stored :] = np.linspace(0, 1, 1 + plain.penalty.n_own)[1:]
+    hessian = terms.hessian_blocks, objective.family, even
     is_held, narrow = null_space(objective.rows.sum(*hessian))
     if (tamed := tamed_sum(objective, np.flatnonzero(is_held) % len(places), *hessian)) is not None:
         is_held, narrow = null_space(tamed)

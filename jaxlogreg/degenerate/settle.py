@@ -5,10 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from jaxlogreg.degenerate import aliasing
+from jaxlogreg.degenerate.cells import cells_of
 from jaxlogreg.degenerate.divergence import with_divergence
 from jaxlogreg.degenerate.far_rows import tamed_sum
 from jaxlogreg.degenerate.firth_minima import with_lower_minima
-from jaxlogreg.degenerate.separation import Cells, Opening
+from jaxlogreg.degenerate.saddles import without_saddles
+from jaxlogreg.degenerate.separation import Opening
 from jaxlogreg.design.matrix import rounding_noise
 from jaxlogreg.objective import terms
 from jaxlogreg.planning.plan import Options
@@ -16,12 +18,9 @@ from jaxlogreg.planning.problem import Problem
 from jaxlogreg.planning.result import Result
 from jaxlogreg.routes.attempt import attempt
 from jaxlogreg.routes.direct import objective_of
-from jaxlogreg.solvers import history
 from jaxlogreg.solvers.status import Status
 from jaxlogreg.solvers.stopping import STRIKES_FOR_SEPARATION
 
-SUSPECT_MARGIN = 9.0
-"""Where a fit ends, a cell this sure may be separated. It affects speed, never the verdict."""
 MOST_PUSHES = 12
 """Each further fit moves the diverging cells on by a margin of 1 or more."""
 
@@ -30,6 +29,8 @@ def settle(problem: Problem, options: Options, result: Result, start: np.ndarray
     """Look closer at the unpenalised models that did not converge, or may have in a wrong place."""
     if len(result.unsettled()) and problem.job.may_diverge:
         result = _settle_each(problem, options, result, start)
+    if not problem.family.is_convex:
+        result = without_saddles(problem, result)
     return with_lower_minima(problem, options, result)
 
 
@@ -64,14 +65,16 @@ def _without_aliased(
     is_bare = problem.unrestrained & np.append(True, np.isinf(lower) & np.isinf(upper))
     (narrow, places), aliased = problem.without_penalised_columns(), np.zeros_like(is_bare)
     objective, _ = objective_of(narrow)
-    gram = objective.rows.sum(terms.gram)[0]
+    gram = objective.gram()[0]
     if (is_bare[places] & (gram.diagonal() < np.finfo(float).tiny) & (gram[0] != 0)).any():
         result.status[:], result.theta[:] = Status.INVALID, np.nan  # squares have underflowed
         return problem, result
     varies = gram.diagonal() > gram[0, 0] * rounding_noise(objective.center)[0]
     dependent = aliasing.dependent_columns(gram * varies * varies[:, None], is_bare[places])
-    if (tamed := tamed_sum(objective, np.flatnonzero(dependent & varies), terms.gram)) is not None:
-        dependent = aliasing.dependent_columns(tamed[0] * varies * varies[:, None], is_bare[places])
+    suspects = np.flatnonzero(dependent & varies & (not problem.is_grouped))
+    if (tamed := tamed_sum(objective, suspects, terms.gram)) is not None:
+        gram = objective.gram(tamed)[0]
+        dependent = aliasing.dependent_columns(gram * varies * varies[:, None], is_bare[places])
     aliased[places] = dependent
     if not aliased.any():
         return problem, result
@@ -89,6 +92,8 @@ def _settle_one(problem: Problem, options: Options, result: Result) -> Result:
     if not len(result.unsettled()):
         return result
     whole = problem.X.in_memory(problem) if problem.has_source else problem
+    if not problem.family.is_likelihood:  # its loss need not vanish on separated rows
+        whole = None
     if whole is not None and not problem.job.has_prior:
         result = _with_verdict(whole.single(0), options, result)
     elif result.status[0] == Status.ILL_CONDITIONED:
@@ -102,7 +107,7 @@ def _settle_one(problem: Problem, options: Options, result: Result) -> Result:
             patient, options.unsteered(), result.theta.reshape(1, -1), check_rank=False
         )
         if further.status[0] != Status.SEPARATED:
-            return _continued(result, further)
+            return further.after(result)
     if result.status[0] != Status.SEPARATED:
         return result
     if problem.penalty.firth:
@@ -112,7 +117,10 @@ def _settle_one(problem: Problem, options: Options, result: Result) -> Result:
 
 def _by_growing_offset(problem: Problem, options: Options) -> Result | None:
     """A large offset leaves no curvature to steer by, but the optimum grows in step with it."""
-    if problem.offset is None or (largest := abs(problem.offset).max()) <= SUSPECT_MARGIN:
+    if (
+        problem.offset is None
+        or (largest := abs(problem.offset).max()) <= problem.family.sure_margin
+    ):
         return None
     start, problem = None, problem.with_penalty(strikes=0)
     for share in 1.3 ** -np.arange(int(np.log(min(float(largest), 1e4)) / np.log(1.3)), -1.0, -1):
@@ -134,8 +142,8 @@ def _with_verdict(problem: Problem, options: Options, result: Result) -> Result:
         probe = _refit(problem, options, None, check_rank=True)
         if not len(probe.unsettled()):
             return result
-    data, theta = Cells(problem), probe.theta[0]
-    suspects = data.all & (data.margins(theta) > SUSPECT_MARGIN)
+    data, theta = cells_of(problem), probe.theta[0]
+    suspects = data.suspects(theta)
     while True:
         opening = Opening.of(data, suspects)
         found = opening.separation(theta)
@@ -148,8 +156,7 @@ def _with_verdict(problem: Problem, options: Options, result: Result) -> Result:
         rest = probe
         for _ in range(MOST_PUSHES):
             rest = _fit_overlap(replace(opening, dropped=suspects), options, rest.theta[0])
-            margins = data.margins(rest.theta[0])
-            more = data.all & ~suspects & (margins > SUSPECT_MARGIN)
+            more = data.suspects(rest.theta[0]) & ~suspects
             if more.any() or rest.status[0] != Status.SEPARATED:
                 break
         if rest.status[0] == Status.CONVERGED:
@@ -199,11 +206,4 @@ def _finished(problem: Problem, options: Options, result: Result) -> Result:
         options = replace(options, max_iter=max(options.max_iter - int(result.n_iter[0]), 0))
     # A start at which the Hessian was already singular is a poor one.
     start = result.theta.reshape(1, -1) if result.n_iter[0] or options.is_steered else None
-    return _continued(
-        result, attempt(problem.with_penalty(strikes=0), options, start, check_rank=False)
-    )
-
-
-def _continued(earlier: Result, later: Result) -> Result:
-    record = history.join_records(earlier.record, later.record, earlier.n_iter[:, None])
-    return replace(later, n_iter=earlier.n_iter + later.n_iter, record=record)
+    return attempt(problem.with_penalty(strikes=0), options, start, check_rank=False).after(result)

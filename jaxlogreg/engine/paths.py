@@ -44,7 +44,10 @@ def telling_alphas(problem: Problem) -> tuple[float, float]:
     """
     l1_ratio, one = problem.penalty.l1_ratio, problem.single(0).with_alpha(1)
     own = slice(1, 1 + problem.n_columns)
-    pull, mean = _pulls(problem).max((0, 1)), np.ravel(one.X.mean(0))
+    pull, mean = (
+        _pulls(problem).max((0, 1)),
+        np.pad(np.ravel(one.X.mean(0)), (0, one.penalty.n_own)),
+    )
     # Beside an intercept, a column that varies only by rounding must not look like a small one.
     deviation = np.hypot(column_deviations(one)[0], mean * (1e-8 if one.free[0, 0] else 1))
     weight = one.n_rows if one.weights is None else one.weights.sum()

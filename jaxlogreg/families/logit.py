@@ -1,28 +1,19 @@
-"""Two classes. `y` is the share of events in each row."""
+"""The logit: the event's probability is the logistic function σ(eta)."""
 
-from collections.abc import Callable
 from typing import ClassVar
 
 import jax.numpy as jnp
 import numpy as np
 
-from jaxlogreg.backend import Array, Each, namespace, pytree, static
-from jaxlogreg.families.family import Family
-
-
-def _by_side(z: Array) -> tuple[Array, Array, Array]:
-    """Whether z > 0, the opposite of its sign, and exp(−|z|).
-
-    Unlike `abs` and `maximum`, this gives the right derivatives at 0, where fits start.
-    """
-    is_positive = (z > 0).astype(z.dtype)
-    sign = 1 - 2 * is_positive
-    return is_positive, sign, jnp.exp(sign * z)
+from jaxlogreg.backend import Array, Each, namespace, pytree
+from jaxlogreg.families.binary import Binary, by_side
 
 
 def sigmoid(z: Array) -> Array:
     """1 / (1 + exp(−z)), with values and derivatives accurate in both tails."""
-    is_positive, sign, tail = _by_side(jnp.asarray(z, jnp.result_type(z, float)))
+    z = jnp.asarray(z, jnp.result_type(z, float))
+    is_positive, sign = by_side(z)
+    tail = jnp.exp(sign * z)
     return is_positive + sign * tail / (1 + tail)
 
 
@@ -32,36 +23,29 @@ def log_sigmoid(eta: np.ndarray) -> np.ndarray:
 
 
 @pytree
-class Logit(Family):
-    """`event` is the index of the event among the two classes."""
-
-    event: int = static(default=1)
-
+class Logit(Binary):
     kind: ClassVar[str] = "binary"
+    has_odds: ClassVar[bool] = True
 
-    @staticmethod
-    def loss(eta: Array, y: Array) -> Array:
+    def loss(self, eta: Array, y: Array) -> Array:
         """−y·log σ(eta) − (1 − y)·log σ(−eta)."""
-        is_positive, _, tail = _by_side(eta)
-        return (is_positive - y) * eta + jnp.log1p(tail)
+        is_positive, sign = by_side(eta)
+        return (is_positive - y) * eta + jnp.log1p(jnp.exp(sign * eta))
 
-    @staticmethod
-    def mean(eta: Array) -> Array:
+    def mean(self, eta: Array) -> Array:
         return sigmoid(eta)
 
-    def saturated_loss(self, y: Array) -> Array:
-        xp, is_share = namespace(y), (y > 0) & (y < 1)
-        if xp is np and not is_share.any():
-            return 0 * y
-        return xp.where(is_share, -y * xp.log(y) - (1 - y) * xp.log1p(-y), 0)
+    def link(self, probability: Array) -> Array:
+        return namespace(probability).log(probability / (1 - probability))
 
-    def is_valid(self, y: Array) -> Array:
-        return (y >= 0) & (y <= 1)
+    def leeway(self, eta: Array, y: Array) -> Array:
+        return sigmoid(eta) * sigmoid(-eta)
 
-    def class_weights(self, y: Array, total: Callable[[Array], Array]) -> Array:
-        return namespace(y).concatenate([total(1 - y[:, None]), total(y[:, None])], 1)
+    def information_labels(self, eta: Array, y: Array) -> Array:
+        return y
 
     def intercept_for(self, shares: Array) -> Array:
+        # A share near 1 would lose the other's digits.
         return namespace(shares).log(shares[:, 1:] / shares[:, :1])
 
     def opening_step(self, each: Each, intercept: Array, step: Array) -> Array:
@@ -95,10 +79,5 @@ class Logit(Family):
     def log_probabilities(self, eta: np.ndarray) -> np.ndarray:
         return log_sigmoid(np.stack([-eta, eta] if self.event else [eta, -eta], -1))
 
-    def class_indices(self, eta: np.ndarray, threshold: float = 0.5) -> np.ndarray:
-        if not 0 <= threshold <= 1:
-            raise ValueError(f"threshold must be between 0 and 1, not {threshold!r}")
-        is_event = (
-            eta >= 0 if threshold == 0.5 else self.probabilities(eta)[..., self.event] >= threshold
-        )
-        return (is_event if self.event else ~is_event).view(np.int8)
+    def _reaches(self, eta: np.ndarray, threshold: float) -> np.ndarray:
+        return eta >= 0 if threshold == 0.5 else super()._reaches(eta, threshold)

@@ -13,6 +13,7 @@ from jaxlogreg.families.softmax import Softmax
 @pytree
 class OneVsAll(Logit):
     kind: ClassVar[str] = "one-vs-all"
+    is_binary: ClassVar[bool] = False
 
     @property
     def title(self) -> str:

@@ -5,10 +5,12 @@ has the row's own axes first and those of the block last, and is broadcast only 
 """
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
 
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "add": np.add,
@@ -17,25 +19,36 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "mul": np.multiply,
     "div": np.divide,
     "neg": np.negative,
-    "exp": np.exp,
-    "log": np.log,
-    "log1p": np.log1p,
-    "gt": np.greater,
-    "eq": np.equal,
+    "pow": np.power,
+    "max": np.maximum,
+    "min": np.minimum,
+    "logistic": special.expit,
+    "erfcx": special.erfcx,
+    **{name: getattr(np, name) for name in ("exp", "expm1", "log", "log1p", "tanh")},
+    **{name: getattr(np, name) for name in ("abs", "sign", "sqrt", "square")},
 }
-_ARITHMETIC = set(_ELEMENTWISE.values()) - {np.greater, np.equal}
+_ARITHMETIC = set(_ELEMENTWISE.values())
+_ELEMENTWISE |= {
+    **{name: getattr(operator, name) for name in ("gt", "ge", "lt", "le", "eq", "ne")},
+    "and": operator.and_,
+    "or": operator.or_,
+    "select_n": lambda which, if_false, if_true: np.where(which, if_true, if_false),
+}
 _REDUCTIONS = {"reduce_sum": np.add.reduce, "reduce_max": np.maximum.reduce}
 _NEUTRAL = {"add": 0, "add_any": 0, "mul": 1}
 REUSE_FROM = 2**12
 """From this many numbers, writing over an operand is faster than making a new array."""
 
 
+class UnknownOperation(Exception):
+    """One that is not in the tables above."""
+
+
 class _Step(NamedTuple):
     """All but `function` are slots. The `spare` operand's memory may take the result."""
 
     function: Callable[..., Any]
-    first: int
-    second: int | None
+    inputs: tuple[int, ...]
     output: int
     spent: set[int]
     spare: int | None
@@ -63,26 +76,26 @@ class RowProgram:
                 spent = set(inputs) - needed
                 may_reuse = function in _ARITHMETIC and output in self._like_eta
                 spare = min(spent & reusable, default=None) if may_reuse else None
-                second = inputs[1] if len(inputs) > 1 else None
-                self._schedule.insert(0, _Step(function, inputs[0], second, output, spent, spare))
+                self._schedule.insert(0, _Step(function, inputs, output, spent, spare))
                 needed |= spent
 
     def __call__(self, eta: np.ndarray, *others: np.ndarray) -> list[np.ndarray]:
         slots = [eta, *others, *self._known[self._n_inputs :]]
         reuses = eta.size >= REUSE_FROM and all(own.size <= eta.size for own in others)
-        for function, first, second, output, spent, spare in self._schedule:
+        for function, inputs, output, spent, spare in self._schedule:
             if reuses and spare is not None and slots[spare].shape == eta.shape:
-                operands = (slots[first],) if second is None else (slots[first], slots[second])
-                slots[output] = function(*operands, slots[spare])
-            elif second is None:
-                slots[output] = function(slots[first])
+                slots[output] = function(*[slots[own] for own in inputs], slots[spare])
+            elif len(inputs) == 2:
+                slots[output] = function(slots[inputs[0]], slots[inputs[1]])
             else:
-                slots[output] = function(slots[first], slots[second])
+                slots[output] = function(*[slots[own] for own in inputs])
             for slot in spent:
                 slots[slot] = None
         return [slots[slot] for slot in self._outputs]
 
     def _follow(self, jaxpr: Any, inputs: list[int]) -> list[int]:
+        if jaxpr.constvars:
+            raise UnknownOperation
         slots = dict(zip(jaxpr.invars, inputs, strict=True))
 
         def slot_of(atom: Any) -> int:
@@ -90,7 +103,8 @@ class RowProgram:
 
         for equation in jaxpr.eqns:
             operands = list(map(slot_of, equation.invars))
-            if inner := equation.params.get("jaxpr"):
+            if (name := _name(equation)) in ("jit", "custom_jvp_call"):
+                inner = equation.params["jaxpr" if name == "jit" else "call_jaxpr"]
                 found = self._follow(inner.jaxpr, operands)
             else:
                 found = [self._apply(equation, operands)]
@@ -98,7 +112,7 @@ class RowProgram:
         return list(map(slot_of, jaxpr.outvars))
 
     def _apply(self, equation: Any, operands: list[int]) -> int:
-        name = equation.primitive.name
+        name = _name(equation)
         if name in _NEUTRAL:
             for one, other in (operands, operands[::-1]):
                 if np.isscalar(self._known[one]) and self._known[one] == _NEUTRAL[name]:
@@ -118,8 +132,11 @@ class RowProgram:
 
     def _function(self, equation: Any) -> Callable[..., Any] | None:
         """None for an operation that leaves its operand as it is."""
-        name, options, result = equation.primitive.name, equation.params, equation.outvars[0]
+        name, options, result = _name(equation), equation.params, equation.outvars[0]
         shape = self._shape(equation.invars[0]) if equation.invars else ()
+        is_plain = shape == () and not result.aval.shape
+        if not (is_plain or self._eta_shape):  # a user's own arrays, where eta is a number
+            raise UnknownOperation
         match name:
             case "stop_gradient":
                 return None
@@ -145,6 +162,10 @@ class RowProgram:
                 return lambda value: _whole(value, shape).transpose(order)
             case _ if name in _REDUCTIONS:
                 return lambda value: _REDUCTIONS[name](_whole(value, shape), options["axes"])
+            case "select_n" if equation.invars[0].aval.dtype != bool:
+                raise UnknownOperation
+        if name not in _ELEMENTWISE:
+            raise UnknownOperation
         return _ELEMENTWISE[name]
 
     def _shape(self, variable: Any) -> tuple[int, ...]:
@@ -159,6 +180,11 @@ class RowProgram:
                     return slot
         self._known.append(value)
         return len(self._known) - 1
+
+
+def _name(equation: Any) -> str:
+    """SciPy's own erfcx takes the place of the series that JAX has for it."""
+    return "erfcx" if equation.params.get("name") == "erfcx" else equation.primitive.name
 
 
 def _whole(value: Any, shape: tuple[int, ...]) -> np.ndarray:

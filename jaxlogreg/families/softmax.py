@@ -10,6 +10,9 @@ import numpy as np
 from jaxlogreg.backend import Array, namespace, pytree
 from jaxlogreg.families.family import Family
 
+SUM_TOLERANCE = 1e-3
+"""How far a row's soft labels may be from a sum of 1, as rounded ones are."""
+
 
 def _below_largest(eta: np.ndarray) -> np.ndarray:
     # With the classes first in memory, NumPy reduces over them along whole columns.
@@ -32,36 +35,27 @@ class Softmax(Family):
     def n_outputs(self) -> int:
         return self.n_classes
 
-    @staticmethod
-    def loss(eta: Array, y: Array) -> Array:
+    def marks(self, eta: Array, y: Array) -> Array:
+        """The row's share in each class."""
+        return y == jax.lax.iota(y.dtype, eta.shape[0])
+
+    def loss(self, eta: Array, y: Array) -> Array:
         shifted = eta - jax.lax.stop_gradient(eta).max()
-        is_own = y == jax.lax.iota(y.dtype, eta.shape[0])
-        return jnp.log(jnp.exp(shifted).sum()) - (is_own * shifted).sum()
+        return jnp.log(jnp.exp(shifted).sum()) - (self.marks(eta, y) * shifted).sum()
 
-    @staticmethod
-    def against_own(eta: Array, y: Array) -> Array:
-        return eta - ((y == jax.lax.iota(y.dtype, eta.shape[0])) * eta).sum()
+    def against_own(self, eta: Array, y: Array) -> Array:
+        return eta - (self.marks(eta, y) * eta).sum()
 
-    @staticmethod
-    def mean(eta: Array) -> Array:
+    def mean(self, eta: Array) -> Array:
         sizes = jnp.exp(eta - jax.lax.stop_gradient(eta).max())
         return sizes * (1 / sizes.sum())
 
-    @classmethod
-    def curvature_diagonal(cls, eta: Array, y: Array) -> Array:
+    def curvature_diagonal(self, eta: Array, y: Array) -> Array:
         # Autodiff would build all K² entries to give these K.
-        return cls.mean(eta) * (1 - cls.mean(eta))
+        return self.mean(eta) * (1 - self.mean(eta))
 
-    @classmethod
-    def pearson_variance(cls, eta: Array) -> Array:
-        return cls.mean(eta)
-
-    def is_valid(self, y: Array) -> Array:
-        return (y >= 0) & (y < self.n_classes) & (y == namespace(y).floor(y))
-
-    def class_weights(self, y: Array, total: Callable[[Array], Array]) -> Array:
-        is_own = y[:, None] == np.arange(self.n_classes, dtype=y.dtype)[:, None]
-        return total(is_own).astype(y.dtype)
+    def leeway(self, eta: Array, y: Array) -> Array:
+        return self.mean(eta)
 
     def intercept_for(self, shares: Array) -> Array:
         return self.without_shift(namespace(shares).log(shares))
@@ -76,3 +70,23 @@ class Softmax(Family):
         with np.errstate(under="ignore"):
             scores = _below_largest(eta)
             return np.subtract(scores, np.log(np.exp(scores).sum(-1, keepdims=True)), order="C")
+
+
+@pytree
+class SoftSoftmax(Softmax):
+    """For labels (M, K, n) that hold each class's probability."""
+
+    has_vector_labels: ClassVar[bool] = True
+
+    def marks(self, eta: Array, y: Array) -> Array:
+        return y
+
+    def saturated_loss(self, y: Array) -> Array:
+        xp = namespace(y)
+        return -(y * xp.log(xp.where(y > 0, y, 1))).sum(1)
+
+    def is_valid(self, y: Array) -> Array:
+        return (y >= 0).all(1) & (abs(y.sum(1) - 1) <= SUM_TOLERANCE)
+
+    def class_weights(self, y: Array, total: Callable[[Array], Array]) -> Array:
+        return total(y)

@@ -8,13 +8,13 @@ import numpy as np
 
 from jaxlogreg.fitting.many import fit_members
 from jaxlogreg.fitting.single import fit_dataset
-from jaxlogreg.inference.table import found_estimates
+from jaxlogreg.inference.table import arranged, as_frame, found_estimates
 from jaxlogreg.inputs.dataset import Dataset, read_data, require_weight_kind
 from jaxlogreg.inputs.member_labels import MemberLabels
 from jaxlogreg.inputs.members import Members
 from jaxlogreg.inputs.problem import check_total_size
 from jaxlogreg.inputs.settings import Settings
-from jaxlogreg.results.model import INTERCEPT, Model
+from jaxlogreg.results.model import Model
 from jaxlogreg.results.models import Models
 
 if TYPE_CHECKING:
@@ -72,32 +72,24 @@ class Bootstrap:
         An infinite estimate counts as infinite, so separated resamples widen the interval. Those
         in which a term has no estimate are left out, and `n_resamples` says how many remain.
         """
-        import pandas as pd
-
         if not 0 < level < 1:
             raise ValueError(f"level must be between 0 and 1, not {level!r}")
-        estimates = found_estimates(self.model.result).ravel()
-        draws = found_estimates(self.models.result).reshape(len(self.models), -1)
+        estimates = found_estimates(self.model.result, self.model.family)
+        draws = found_estimates(self.models.result, self.model.family).reshape(len(self.models), -1)
         counts = np.count_nonzero(~np.isnan(draws), axis=0)
         ordered, tail = np.sort(draws, axis=0), (1 - level) / 2
         with np.errstate(invalid="ignore", divide="ignore"):
             mean = np.nansum(draws, 0) / counts
             variance = np.nansum((draws - mean) ** 2, 0) / np.where(counts > 1, counts - 1, np.nan)
-            table = pd.DataFrame(
-                {
-                    "term": np.resize([INTERCEPT, *self.model.feature_names], len(estimates)),
-                    "estimate": estimates,
-                    "std_error": np.where(np.isinf(draws).any(0), np.inf, np.sqrt(variance)),
-                    "conf_low": _percentile(ordered, counts, tail),
-                    "conf_high": _percentile(ordered, counts, 1 - tail),
-                    "n_resamples": counts,
-                }
-            )
-        width = 1 + self.model.schema.n_columns
-        if not self.model.is_binary:
-            table.insert(0, "class", self.model.classes.repeat(width))
-        is_shown = (table.index % width > 0) | self.model.settings.fit_intercept
-        return table[is_shown].reset_index(drop=True)
+            numbers = {
+                "estimate": estimates,
+                "std_error": np.where(np.isinf(draws).any(0), np.inf, np.sqrt(variance)),
+                "conf_low": _percentile(ordered, counts, tail),
+                "conf_high": _percentile(ordered, counts, 1 - tail),
+                "n_resamples": counts,
+            }
+        numbers = {name: own.reshape(estimates.shape) for name, own in numbers.items()}
+        return as_frame(arranged(numbers, self.model, None))
 
 
 def _percentile(ordered: np.ndarray, counts: np.ndarray, share: float) -> np.ndarray:
@@ -132,9 +124,10 @@ def bootstrap(
     if not isinstance(seed, Integral) or seed < 0:
         raise ValueError(f"seed must be a whole number, zero or more, not {seed!r}")
     settings = Settings.from_keywords(options)
+    settings.refuse_soft_labels("bootstrap")
     data, settings = read_data(X, y, settings, weights, offset, trials)
     require_weight_kind(kind := data.weight_kind(settings))
-    check_total_size(resamples, len(data.labels.classes), data.schema.n_columns)
+    check_total_size(resamples, len(data.labels.classes), data.schema.n_columns, settings)
     model = fit_dataset(data, settings)
     data, settings = model.data or data, replace(settings, weight_kind=kind or "frequency")
     frequencies, sampling = (data.weights, None) if kind == "frequency" else (None, data.weights)

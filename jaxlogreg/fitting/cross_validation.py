@@ -9,7 +9,6 @@ import numpy as np
 
 from jaxlogreg.engine.leave_one_out import LeaveOneOut
 from jaxlogreg.engine.paths import bands, solve_path, telling_alphas
-from jaxlogreg.families import family_for
 from jaxlogreg.fitting import reporting
 from jaxlogreg.fitting.folds import FoldPaths
 from jaxlogreg.fitting.path import choose_alphas, path_settings
@@ -80,6 +79,7 @@ def fit_cv(
         groups = y[groups]
     require_aligned(**({"data": y} if isinstance(X, str) else {"X": X, "y": y}), groups=groups)
     data, settings = read_data(X, y, path_settings(l1_ratio, options), weights, offset, trials)
+    settings.refuse_soft_labels("fit_cv")
     with on_device(settings.device):
         problem, folds = data.problem(settings), None
         if isinstance(cv, str) and cv == "alo":
@@ -92,7 +92,7 @@ def fit_cv(
                 return _leave_one_out(data, problem, settings, grid, scoring)
             return _over_folds(FoldPaths(data, problem, settings, folds, grid, True), scoring)
 
-        grid = choose_alphas(data, problem, alphas, min_ratio)
+        grid = choose_alphas(data, problem, settings, alphas, min_ratio)
         if isinstance(alphas, Integral) and len(grid) > 1 and min_ratio is None:
             found = _search(score, grid, problem)
         else:
@@ -137,7 +137,7 @@ def _row_weights(problem: Problem) -> np.ndarray:
 
 def _over_folds(paths: FoldPaths, scoring: str) -> CrossValidation:
     data, alphas, all_weights = paths.data, paths.alphas, _row_weights(paths.problem)
-    family = family_for(len(data.labels.classes), paths.settings.multiclass)
+    family = paths.settings.family_for(len(data.labels.classes))
     scores, sizes = np.full((len(paths.folds), len(alphas)), np.nan), np.zeros(len(paths.folds))
     for index, result in paths.solve():
         rows, present = paths.folds[index].test, paths.present[index]
@@ -162,6 +162,8 @@ def _over_folds(paths: FoldPaths, scoring: str) -> CrossValidation:
 def _check_leave_one_out(problem: Problem, scoring: str, groups: Any) -> None:
     if not problem.job.is_smooth:
         raise ValueError("cv='alo' needs an L2 penalty and no bounds: pass l1_ratio=0")
+    if problem.family.is_ordered:
+        raise ValueError("cv='alo' does not apply to an ordinal model: use folds")
     if groups is not None:
         raise ValueError("cv='alo' leaves out single rows, so groups does not apply")
     if scoring == "auc":
@@ -182,7 +184,7 @@ def _leave_one_out(
     reporting.raise_for_bad_data(result.status, data)
     reporting.warn_about_batch(result.status.reshape(len(alphas), -1).max(1))
     thetas = result.theta.reshape(len(alphas), 1, -1, result.theta.shape[-1])
-    summaries, family = [], family_for(len(data.labels.classes), settings.multiclass)
+    summaries, family = [], settings.family_for(len(data.labels.classes))
     for alpha, theta in zip(alphas, thetas, strict=True):
         eta = predictors(data.X, theta, data.offset)
         for index, own in enumerate(np.split(np.arange(eta.shape[2]), problem.n_models)):

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxlogreg.fitting.many import fit_kinds
 from jaxlogreg.inputs.arrays import is_sparse
-from jaxlogreg.inputs.dataset import Dataset, read_arrays, read_formula
+from jaxlogreg.inputs.dataset import Dataset, read_arrays, read_formula, refuse_groups
 from jaxlogreg.inputs.member_labels import MemberLabels, encode_member_labels
 from jaxlogreg.inputs.members import Members
 from jaxlogreg.inputs.settings import Settings
@@ -41,6 +41,7 @@ def fit_groups(
     if (formula is None) == (target is None):
         raise ValueError("Give either a formula or target=")
     settings = Settings.from_keywords(options)
+    settings.refuse_soft_labels("fit_groups")
     frame = nw.from_native(collected(data), eager_only=True)
     class_weight = settings.class_weight
     if is_balanced := isinstance(class_weight, str) and class_weight == "balanced":
@@ -53,7 +54,7 @@ def fit_groups(
             raise ValueError(f"The data has no column {name!r}")
     if formula is not None:
         others = frame.drop(keys).to_native()
-        dataset, settings = read_formula(formula, others, settings, columns)
+        dataset, settings = read_formula(refuse_groups(formula), others, settings, columns)
     else:
         X = frame.drop(named) if features is None else frame.select(list(features))
         per_row = {role: name and frame[name].to_native() for role, name in columns.items()}

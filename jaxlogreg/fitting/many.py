@@ -80,7 +80,9 @@ def _fit(
     members: Members, settings: Settings, start: Any = None, is_trusted: bool = False
 ) -> Models:
     n_models, n_classes = len(members), members.labels.classes.shape[1]
-    check_total_size(n_models, n_classes, members.schema.n_columns)
+    if settings.is_ordered:
+        members = replace(members, labels=replace(members.labels, event=None))
+    check_total_size(n_models, n_classes, members.schema.n_columns, settings)
     if members.homes and len(members.homes) > 1:  # each device fits its own models
         settings = replace(settings, compile=True)
     batch = members.batch(settings)

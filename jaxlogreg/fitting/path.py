@@ -40,7 +40,7 @@ def fit_path(
     data, settings = read_data(X, y, path_settings(l1_ratio, options), weights, offset, trials)
     with on_device(settings.device):
         problem = data.problem(settings)
-        values = choose_alphas(data, problem, alphas, min_ratio)
+        values = choose_alphas(data, problem, settings, alphas, min_ratio)
         result = solve_path(problem, settings, values)
     reporting.raise_for_bad_data(result.status, data)
     classes = np.broadcast_to(data.labels.classes, (len(values), len(data.labels.classes)))
@@ -58,13 +58,13 @@ def path_settings(l1_ratio: float, options: dict[str, Any]) -> Settings:
 
 
 def choose_alphas(
-    data: Dataset, problem: Problem, alphas: Any, min_ratio: float | None
+    data: Dataset, problem: Problem, settings: Settings, alphas: Any, min_ratio: float | None
 ) -> np.ndarray:
     is_count = isinstance(alphas, Integral)
     count = alphas if is_count else len(alphas) if isinstance(alphas, range) else np.size(alphas)
     if count > MAX_ALPHAS:
         raise ValueError(f"{count:,} alphas are too many: the limit is {MAX_ALPHAS:,}")
-    check_total_size(count, len(data.labels.classes), problem.n_columns)
+    check_total_size(count, len(data.labels.classes), problem.n_stored, settings)
     if not is_count:
         values = np.atleast_1d(as_numbers(alphas, "alphas")).astype(np.float64)
         if values.ndim != 1 or not len(values) or not (np.isfinite(values) & (values >= 0)).all():
@@ -75,7 +75,7 @@ def choose_alphas(
     if min_ratio is None:
         counts_rows = data.weights is not None and not (data.weights % 1).any()
         n_rows = data.weights.sum() if counts_rows else problem.n_rows  # type: ignore[union-attr]
-        min_ratio = 0.01 if n_rows < problem.n_columns else 1e-4
+        min_ratio = 0.01 if n_rows < problem.n_stored else 1e-4
         if not problem.penalty.l1_ratio:
             min_ratio *= SMALLEST_L1_RATIO
     elif not 0 < min_ratio < 1:

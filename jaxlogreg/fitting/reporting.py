@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxlogreg.exceptions import ConvergenceWarning, SeparationWarning
+from jaxlogreg.families import Logit
 from jaxlogreg.inputs.arrays import require_finite
 from jaxlogreg.inputs.dataset import Dataset
 from jaxlogreg.results.model import Model
@@ -54,9 +55,10 @@ def warn_about(model: Model) -> None:
         return
     statuses, settings = model.result.status, model.settings
     if (statuses == Status.SEPARATED).any():
+        has_firth = type(model.family) is Logit and not model.schema.grouping
         warn(
             f"The classes are separated: the estimates for {listing(model.separated)} are "
-            f"infinite. {_REMEDIES.format('firth=True or ' * model.is_binary)}",
+            f"infinite. {_REMEDIES.format('firth=True or ' * has_firth)}",
             SeparationWarning,
         )
     if (statuses == Status.MAX_ITER).any() or (statuses == Status.STALLED).any():
@@ -65,6 +67,10 @@ def warn_about(model: Model) -> None:
         elif (statuses == Status.MAX_ITER).any():
             advice = "Raise max_iter" + "." * (settings.solver == "auto")
             advice += ", or use solver='auto'." * (settings.solver != "auto")
+        elif model.schema.grouping and model.schema.grouping.is_random:
+            advice = (
+                "The groups' standard deviation may be infinite, as if they had one outcome each."
+            )
         else:
             advice = "No step lowers the cost: drop nearly dependent columns, or raise alpha."
         warn(

@@ -10,6 +10,7 @@ from jaxlogreg.fitting import reporting
 from jaxlogreg.fitting.single import fit_dataset
 from jaxlogreg.inference.distributions import normal_p_values
 from jaxlogreg.inference.profile import summed_cost
+from jaxlogreg.inference.sums import information
 from jaxlogreg.inference.table import found_estimates
 from jaxlogreg.inputs.alignment import require_aligned
 from jaxlogreg.inputs.arrays import as_matrix, is_sparse
@@ -73,7 +74,13 @@ def _scan(
             f"candidates must have shape ({data.X.shape[0]}, m), not {candidates.shape}"
         )
     if data.labels.event is None:
-        raise ValueError(f"A scan needs two classes, but y has {len(data.labels.classes)}")
+        raise ValueError(
+            f"A scan needs two unordered classes, but y has {len(data.labels.classes)}"
+        )
+    if settings.family_for(2).needs_sandwich:
+        raise ValueError(
+            "A scan needs a likelihood, so it takes no soft labels or loss of your own"
+        )
     require_weight_kind(kind := data.weight_kind(settings))
     if kind == "sampling":
         raise ValueError("A scan takes only weights that count rows; for others, use fit_many")
@@ -102,7 +109,7 @@ def _scan(
     places = np.unique(np.concatenate(members), return_index=True)[1]
     result = Result.concatenate([found for found, _ in fits])[places]
     reporting.warn_about_batch(result.status)
-    estimate = found_estimates(result)[:, 0, -1]
+    estimate = found_estimates(result, base.family)[:, 0, -1]
     std_error = np.sqrt(np.concatenate([variance for _, variance in fits])[places])
     std_error[~np.isfinite(estimate)] = np.nan
     statistic = estimate / std_error
@@ -138,7 +145,7 @@ def _last_variance(group: Problem, theta: np.ndarray) -> np.ndarray:
     objective, _ = objective_of(group)
     last = np.zeros_like(theta)
     last[:, -1] = 1
-    whitened = exact_metric(objective, theta, np.float64).whiten(last)
+    whitened = exact_metric(objective, theta, np.float64, term=information).whiten(last)
     return (whitened**2).sum(1) / objective.total_weight[:, 0]
 
 

@@ -36,35 +36,40 @@ def held_out_scores(
         return np.full(len(theta), np.nan)
     X, y = data.X[rows], data.labels.y[rows]
     offset = None if data.offset is None else data.offset[rows]
-    step = max(PREDICTION_ELEMENTS // (len(rows) * theta.shape[1]), 1)
+    step = max(PREDICTION_ELEMENTS // (len(rows) * max(family.n_classes - 1, theta.shape[1])), 1)
     scores = []
     for first in range(0, len(theta), step):
-        eta = predictors(X, theta[first : first + step], offset)
+        own = theta[first : first + step]
+        eta, fitted = predictors(X, family.linear(own), offset), family.fitted(own[:, 0])
         if scoring == "auc":
-            scores.append(mean_auc(eta, y, weights, family))
+            scores.append(mean_auc(eta, y, weights, fitted))
         else:
-            scores.append(weights @ row_scores(eta, y, scoring, family) / weights.sum())
+            scores.append(weights @ row_scores(eta, y, scoring, fitted) / weights.sum())
     return np.concatenate(scores)
 
 
 def row_scores(eta: np.ndarray, y: np.ndarray, scoring: str, family: Family) -> np.ndarray:
     """The log loss or the accuracy: (rows, models)."""
-    if eta.shape[2] > 1:
+    own = eta if eta.shape[2] > 1 else eta[..., 0]
+    if not family.is_binary:
         if scoring == "accuracy":
-            return (eta.argmax(2) == y[:, None]).astype(np.float64)
-        return -family.log_probabilities(eta)[np.arange(len(y)), :, y]
+            return (family.class_indices(own) == y[:, None]).astype(np.float64)
+        return -family.log_probabilities(own)[np.arange(len(y)), :, y]
     share = y.astype(np.float64)
     if scoring == "accuracy":
-        return np.where(eta[..., 0] >= 0, share[:, None], 1 - share[:, None])
-    with np.errstate(under="ignore"):
+        return np.where(family.class_indices(own), share[:, None], 1 - share[:, None])
+    if not family.is_likelihood:
+        logs = family.log_probabilities(own)
+        return -np.where(share[:, None] > 0, logs[..., 1], logs[..., 0])
+    with np.errstate(all="ignore"):
         return derivatives.loss(family, eta.transpose(1, 2, 0), share[None])[:, 0].T
 
 
 def mean_auc(eta: np.ndarray, y: np.ndarray, weights: np.ndarray, family: Family) -> np.ndarray:
     """Beyond two classes, the mean over the classes at hand of each against the rest."""
-    if eta.shape[2] == 1:
+    if family.is_binary:
         return _auc(eta[..., 0], weights * y, weights * (1.0 - y))
-    logs = family.log_probabilities(eta)
+    logs = family.log_probabilities(eta if eta.shape[2] > 1 else eta[..., 0])
     classes = np.unique(y[weights > 0])
     return np.mean([_auc(logs[..., k], weights * (y == k), weights * (y != k)) for k in classes], 0)
 

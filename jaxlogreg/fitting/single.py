@@ -8,10 +8,18 @@ import numpy as np
 
 from jaxlogreg.engine.batches import solve_problem
 from jaxlogreg.fitting import reporting
+from jaxlogreg.fitting.advice import advised
+from jaxlogreg.fitting.grouped import fit_grouped
 from jaxlogreg.fitting.resident import fit_resident
 from jaxlogreg.fitting.start import read_start
 from jaxlogreg.inputs.arrays import from_dlpack
-from jaxlogreg.inputs.dataset import Dataset, read_arrays, read_formula, refuse_tracers
+from jaxlogreg.inputs.dataset import (
+    Dataset,
+    read_arrays,
+    read_formula,
+    read_grouped,
+    refuse_tracers,
+)
 from jaxlogreg.inputs.keywords import checking_keywords
 from jaxlogreg.inputs.resident import stays_on_device
 from jaxlogreg.inputs.settings import Settings
@@ -23,12 +31,17 @@ def fit(
     X: Any,
     y: Any,
     *,
+    family: Any = None,
     solver: Any = "auto",
     alpha: float | None = None,
     l1_ratio: float = 0.0,
     weights: Any = None,
     offset: Any = None,
     trials: Any = None,
+    soft_labels: bool = False,
+    strata: Any = None,
+    absorb: Any = None,
+    random_intercept: Any = None,
     event: Any = None,
     weight_kind: str | None = None,
     class_weight: Any = None,
@@ -53,12 +66,18 @@ def fit(
         X: An array, a SciPy sparse matrix, or a pandas or Polars frame. An array on an
             accelerator, or with its rows sharded over a mesh, stays where it is.
         y: Any labels, or counts of successes with `trials`.
+        family: "logit", the default, which is softmax beyond two classes; "probit", "cloglog",
+            "ordinal", or a `Family`.
         solver: "auto", "gd", "newton", "cg", "newton-cg", "bfgs", "lbfgs" or an optax optimiser.
         alpha: The strength of the penalty, 1/C; by default 0.
         l1_ratio: The share of the penalty that is L1. It needs an `alpha`.
         weights: One for each row.
         offset: Added to the linear predictor; (n, K) beyond two classes.
         trials: The number of trials in each row.
+        soft_labels: Whether `y` holds probabilities: the event's (n,), or each class's (n, K).
+        strata: A label for each row, for the conditional logit.
+        absorb: A list of such labels, whose fixed effects are absorbed.
+        random_intercept: A label for each row. Each group gets a normal effect.
         event: Which of two labels is the event; by default the last.
         weight_kind: "frequency" or "sampling". Whole weights above 1 give no errors without it.
         class_weight: "balanced", or a weight by label.
@@ -85,6 +104,8 @@ def fit(
     """
     refuse_tracers(X, y, weights, offset, trials, alpha, l1_ratio, penalty_factor, start)
     settings = Settings(
+        family=family,
+        soft_labels=soft_labels,
         solver=solver,
         max_iter=max_iter,
         tol=tol,
@@ -105,11 +126,17 @@ def fit(
         device=device,
         compile=compile,
     )
+    if not (strata is None and absorb is None and random_intercept is None):
+        given = {"strata": strata, "absorb": absorb, "random_intercept": random_intercept}
+        given = {kind: labels for kind, labels in given.items() if labels is not None}
+        found = read_grouped(X, y, settings, given, weights=weights, offset=offset, trials=trials)
+        return fit_dataset(*found, start)
     if type(X) is not np.ndarray and stays_on_device(X := from_dlpack(X), settings) and X.ndim == 2:
         _require_one_alpha(settings)
         per_row = {"weights": weights, "offset": offset, "trials": trials}
         return fit_resident(X, y, settings, per_row, start)
-    return fit_dataset(read_arrays(X, y, settings, weights, offset, trials), settings, start)
+    data = read_arrays(X, y, settings, weights, offset, trials)
+    return fit_dataset(advised(data, settings), settings, start)
 
 
 def fit_formula(
@@ -132,7 +159,7 @@ def fit_formula(
     dataset, settings = read_formula(
         formula, data, Settings.from_keywords(options), columns, context
     )
-    return fit_dataset(dataset, settings, start)
+    return fit_dataset(advised(dataset, settings), settings, start)
 
 
 def _require_one_alpha(settings: Settings) -> None:
@@ -142,6 +169,8 @@ def _require_one_alpha(settings: Settings) -> None:
 
 def fit_dataset(data: Dataset, settings: Settings, start: Any = None) -> Model:
     _require_one_alpha(settings)
+    if data.groups:
+        return fit_grouped(data, settings, start)
     problem = data.problem(settings)
     result = solve_problem(problem, settings, read_start(start, problem))
     reporting.raise_for_bad_data(result.status, data)

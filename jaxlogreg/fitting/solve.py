@@ -11,8 +11,15 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 from jaxlogreg.backend import Array, default_rules, is_traced
 from jaxlogreg.families import Family
-from jaxlogreg.inputs.settings import L1_NEEDS_ALPHA
-from jaxlogreg.objective.cost import as_block, check_theta, family_of, float_dtype
+from jaxlogreg.inputs.settings import L1_NEEDS_ALPHA, THRESHOLDS_ARE_INTERCEPTS
+from jaxlogreg.objective.cost import (
+    as_block,
+    check_factor,
+    check_theta,
+    family_of,
+    float_dtype,
+    theta_shape,
+)
 from jaxlogreg.objective.objective import NullModel, Objective, prepare
 from jaxlogreg.penalties.nonsmooth import Nonsmooth
 from jaxlogreg.planning.costs import Shape
@@ -47,11 +54,17 @@ class Solution(NamedTuple):
     converged: Array
     history: History
 
+    @property
+    def thresholds(self) -> Array:
+        """Those of an ordinal model, with which its `theta` begins."""
+        return self.theta[..., : self.theta.shape[-1] - self.coef.shape[-1]]
+
 
 class _Inputs(NamedTuple):
     block: Any
     alpha: Array
     l1_ratio: Array | None
+    factor: Array | None
     start: Array | None
     method: Method
     limits: Limits
@@ -62,9 +75,11 @@ def solve(
     X: Array,
     y: Array,
     *,
+    family: Any = None,
     solver: Any = "auto",
     alpha: Array | None = None,
     l1_ratio: Array = 0.0,
+    penalty_factor: Array | None = None,
     weights: Array | None = None,
     offset: Array | None = None,
     n_classes: int | None = None,
@@ -78,9 +93,10 @@ def solve(
     """Minimise `cost` in one compiled loop, in the dtype of `X`.
 
     Works under `jit`, `vmap` and `grad` in any order, and never raises on values: trouble shows in
-    `status`. `y` lies in [0, 1], or holds class indices when `n_classes` is given. The optimum is
-    differentiable with respect to `X`, `y`, `alpha`, `weights` and `offset`. The rows may
-    be sharded over a mesh, and the result is then the same on all its devices.
+    `status`. `y` lies in [0, 1], or holds class indices when `n_classes` is given, or is (n, K) with
+    each class's probability. The optimum is differentiable with respect to `X`, `y`, `alpha`,
+    `penalty_factor`, `weights` and `offset`. The rows may be sharded
+    over a mesh, and the result is then the same on all its devices.
 
     >>> import jax.numpy as jnp
     >>> from jaxlogreg import solve
@@ -102,11 +118,16 @@ def solve(
     if X.ndim != 2 or len(X) == 0:
         raise ValueError(f"X must have two axes and at least one row, not shape {X.shape}")
     n_rows, n_columns = X.shape
+    family = family_of(family, n_classes, y := jnp.asarray(y))
+    if family.is_ordered and not fit_intercept:
+        raise ValueError(THRESHOLDS_ARE_INTERCEPTS)
     if start is not None:
-        start = jnp.asarray(start, dtype)
-        check_theta(start, n_columns, n_classes, "start")
-    family = family_of(n_classes)
-    shape = Shape(n_rows, n_columns, n_columns, family.n_outputs)
+        check_theta(start := jnp.asarray(start, dtype), n_columns, family, "start")
+        start = family.private(start)
+    if penalty_factor is not None:
+        check_factor(penalty_factor := jnp.asarray(penalty_factor), n_columns)
+    width, n_cuts = n_columns + family.n_own, family.n_cuts
+    shape = Shape(n_rows, width, n_columns, family.n_outputs, n_cuts=n_cuts)
     if is_traced(l1_ratio) or l1_ratio != 0:
         rules.check_nonsmooth_solver(solver)
         if alpha is None:
@@ -114,7 +135,8 @@ def solve(
         solver = "newton"
     else:
         l1_ratio, alpha = None, 0.0 if alpha is None else alpha
-    kind = choose_metric(solver, shape, may_diverge=not is_traced(alpha) and alpha == 0)
+    may_diverge = (not is_traced(alpha) and alpha == 0) or penalty_factor is not None
+    kind = choose_metric(solver, shape, may_diverge)
     rule = rules.rule_for(solver, kind, learning_rate)
     if tol is None:
         tol = default_tolerance(dtype, n_rows)
@@ -135,7 +157,7 @@ def solve(
         mesh = mesh if is_traced(X) else X.sharding.mesh
         everywhere = NamedSharding(mesh, PartitionSpec())
         run = jax.sharding.auto_axes(run, axes=mesh.explicit_axes, out_sharding=everywhere)
-    return run(data, alpha, l1_ratio, start, method, limits)
+    return run(data, alpha, l1_ratio, penalty_factor, start, method, limits)
 
 
 @functools.partial(jax.jit, static_argnames=("family", "fit_intercept"))
@@ -143,17 +165,20 @@ def _solve(
     data: tuple[Any, Any, Any, Any],
     alpha: Array,
     l1_ratio: Array | None,
+    factor: Array | None,
     start: Array | None,
     method: Method,
     limits: Limits,
     family: Family,
     fit_intercept: bool,
 ) -> Solution:
-    dtype, width = float_dtype(data[0]), data[0].shape[1] + 1
-    is_coef = np.arange(width) > 0
+    dtype, n_columns = float_dtype(data[0]), data[0].shape[1]
+    free = np.append(fit_intercept, np.ones(n_columns + family.n_own, bool))[None]
 
     def set_up(inputs: _Inputs, is_blocked: bool) -> tuple[Objective, NullModel, Array | None]:
-        strength = inputs.alpha * jnp.tile(is_coef, family.n_outputs)[None]
+        by_column = jnp.full(n_columns, 1 if inputs.factor is None else inputs.factor, dtype)
+        by_column = jnp.pad(inputs.alpha * by_column, (1, family.n_own))
+        strength = jnp.tile(by_column, family.n_outputs)[None]
         lasso = None if inputs.l1_ratio is None else strength * inputs.l1_ratio
         ridge = strength if lasso is None else strength - lasso
         matrix: Any = inputs.block.X
@@ -161,15 +186,16 @@ def _solve(
             jax.lax.stop_gradient(median_row(matrix.values[0], inputs.block.weights[0]))
             * fit_intercept
         )
-        free = (is_coef | fit_intercept)[None]
         block = inputs.block._replace(X=replace(matrix, center=center))
+        center = jnp.pad(center, ((0, 0), (0, family.n_own)))
         return *prepare(
             _blocked(block) if is_blocked else block, family, ridge, free, center
         ), lasso
 
     def optimise(inputs: _Inputs) -> Outcome:
         objective, null, lasso = set_up(inputs, is_blocked=True)
-        method, limits = inputs.method, inputs.limits._replace(may_diverge=inputs.alpha == 0)
+        is_bare = (inputs.alpha == 0) | (inputs.factor is not None and (inputs.factor == 0).any())
+        method, limits = inputs.method, inputs.limits._replace(may_diverge=is_bare)
         if method.metric == "exact" and not (start is None and inputs.block.offset is None):
             limits = limits._replace(known_conditioning=conditioning_of_columns(objective))
         if inputs.start is None:
@@ -203,20 +229,23 @@ def _solve(
     )
     limits = limits._replace(tol=as_dtype(limits.tol))
     block = as_block(*data, dtype)
-    alpha, l1_ratio, start, method = as_dtype((alpha, l1_ratio, start, method))
-    outcome = optimum(_Inputs(block, alpha, l1_ratio, start, method, limits))
+    *numbers, method = as_dtype((alpha, l1_ratio, factor, start, method))
+    outcome = optimum(_Inputs(block, *numbers, method, limits))
 
-    theta_shape = (family.n_outputs, width) if family.is_vector else (width,)
-    theta, status = outcome.theta.reshape(theta_shape), outcome.status[0, 0]
+    shape, status = theta_shape(family, n_columns), outcome.status[0, 0]
+    theta, history = outcome.theta.reshape(shape), as_history(outcome.record[0], shape)
+    if history.theta is not None:
+        history = history._replace(theta=family.public(history.theta))
+    converged, linear = status == Status.CONVERGED, family.linear(theta)
     return Solution(
-        theta=theta,
-        coef=theta[..., 1:],
-        intercept=theta[..., 0],
+        theta=family.public(theta),
+        coef=linear[..., 1:],
+        intercept=linear[..., 0],
         cost=outcome.cost[0, 0],
         n_iter=outcome.n_iter[0, 0],
-        status=status,
-        converged=status == Status.CONVERGED,
-        history=as_history(outcome.record[0], theta_shape),
+        status=status if family.is_convex else jnp.where(converged, Status.LOCAL_OPTIMUM, status),
+        converged=converged,
+        history=history,
     )
 
 

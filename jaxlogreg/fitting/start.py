@@ -13,10 +13,16 @@ def read_start(start: Any, problem: Problem, n_models: int | None = None) -> np.
     if start is None:
         return None
     theta = as_numbers(getattr(start, "theta", start), "start").astype(np.float64)
-    n_outputs, width = problem.n_outputs, 1 + problem.n_columns
+    family, n_outputs = problem.family, problem.n_outputs
+    width = 1 + problem.n_stored + family.n_own
     one = (width,) if n_outputs == 1 else (n_outputs, width)
     if theta.shape not in (one, (n_models or problem.n_models, *one)):
-        raise ValueError(f"start must have shape {one}, intercept first, not {theta.shape}")
+        first = "thresholds" if family.is_ordered else "intercept"
+        raise ValueError(f"start must have shape {one}, {first} first, not {theta.shape}")
     if n_models is None and not np.isfinite(theta).all():
         raise ValueError("start must be finite")
-    return theta.reshape(-1, n_outputs * width)
+    if family.is_ordered and (np.diff(theta[..., : family.n_classes - 1]) <= 0).any():
+        raise ValueError("start must have rising thresholds")
+    theta = family.private(theta).reshape(-1, n_outputs * width)
+    # A random intercept's standard deviation is no part of `theta`.
+    return np.pad(theta, ((0, 0), (0, 1 + problem.n_columns - width)), constant_values=1)

@@ -61,6 +61,7 @@ def _streamable(options: dict[str, Any]) -> Settings:
             "with their counts as weights."
         )
     settings = Settings.from_keywords(options)
+    settings.refuse_soft_labels("fit_stream")
     if np.ndim(settings.alpha):
         raise TypeError("alpha must be one number")
     if settings.firth:

@@ -1,10 +1,12 @@
 """The covariance of `theta`, kept for centred columns so that one like a year loses nothing."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from jaxlogreg.cholesky import SPLIT_FROM, inverse_on_host
+from jaxlogreg.families import Family
 
 CHUNK_ELEMENTS = 2**20
 MOST_INFLATION = 1e8
@@ -26,20 +28,20 @@ class Covariance:
         """(M, P, P)."""
         return flattened(self.matrix)
 
-    def uncentred(self, reference: int = 0) -> np.ndarray:
-        """For the user's own columns, and for softmax against the class index `reference`."""
+    def uncentred(self, family: Family, reference: int = 0) -> np.ndarray:
+        """As reported for the user's own columns, and for softmax against the class index `reference`."""
         matrix = self.matrix.copy()
         matrix[..., 0] -= np.einsum("mkplq,mq->mkpl", matrix[..., 1:], self.center)
         matrix[:, :, 0] -= np.einsum("mkplq,mp->mklq", matrix[:, :, 1:], self.center)
         if reference:
             matrix -= matrix[:, [reference]]
             matrix -= matrix[:, :, :, [reference]]
-        return matrix
+        return family.reported(family.reported(matrix).swapaxes(2, 4)).swapaxes(2, 4)
 
-    def std_errors(self, reference: int = 0) -> np.ndarray:
+    def std_errors(self, family: Family, reference: int = 0) -> np.ndarray:
         """(M, K, 1 + d)."""
         with np.errstate(invalid="ignore"):
-            return np.sqrt(np.einsum("mkpkp->mkp", self.uncentred(reference)))
+            return np.sqrt(np.einsum("mkpkp->mkp", self.uncentred(family, reference)))
 
     def centred(self, gradients: np.ndarray) -> np.ndarray:
         """Gradients by theta (M, Q, K, 1 + d), as those (M, Q, P) that go with `flat`."""
@@ -67,6 +69,24 @@ class Covariance:
                 whole = half[..., 0] + np.einsum("nkq,nq->nk", half[..., 1:], centred)
                 own[start : start + step] = whole.reshape(-1, n_outputs, n_outputs)
         return found
+
+    def of_rows(self, family: Family, X: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """As `of_predictors`, for the predictors that the family's loss takes, given labels (n,)."""
+        width = 1 + X.shape[1]
+        center, flat = self.center[:, : width - 1], self.flat[0]
+        spread = Covariance(self.matrix[:, :, :width, :, :width], center).of_predictors(X)
+        if not family.is_ordered:
+            return lambda y: spread
+        across = np.pad(flat[:width, width:], ((0, 0), (2, 1)))
+        across = across[0] - center[0] @ across[1:] + X @ across[1:]
+        among = np.pad(flat[width:, width:], (2, 1))
+
+        def at_cuts(y: np.ndarray) -> np.ndarray:
+            cuts = y.astype(np.intp)[:, None] + [1, 0]
+            own = np.take_along_axis(across, cuts, 1)
+            return spread - own[:, None] - own[:, :, None] + among[cuts[:, None], cuts[:, :, None]]
+
+        return at_cuts
 
     def around(self, meat: np.ndarray) -> "Covariance":
         """The sandwich with this covariance as its bread. `meat` has the same centre."""

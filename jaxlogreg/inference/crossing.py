@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxlogreg.inference.fitted import Fitted
+from jaxlogreg.inference.fitted import Fitted, refuse_groups
 from jaxlogreg.inference.training import training_data
 from jaxlogreg.inference.variables import (
     offset_variables,
@@ -32,6 +32,7 @@ def crossing(
     """`predictor` gives the linear predictor for new rows."""
     schema, levels = model.schema, variable_levels(model.schema)
     name = variable_name(schema, feature)
+    refuse_groups(model, "crossing")
     if model.event_index is None:
         raise ValueError("crossing applies to two classes")
     if levels[name] is not None:
@@ -57,7 +58,7 @@ def crossing(
         grid = np.linspace(float(low), float(high), GRID)
         rows = {own: np.full(GRID, value) for own, value in row.items()} | {name: grid}
         X = rows if schema.encoder is not None else np.column_stack([rows[own] for own in levels])
-        is_above = predictor(X) >= math.log(threshold / (1 - threshold))
+        is_above = model.family.class_indices(predictor(X), threshold) == model.event_index
         if not (changes := np.flatnonzero(is_above[1:] != is_above[:-1])).size:
             # Once a crossing is bracketed, only rounding can hide it.
             return float(low) if refinement else math.nan

@@ -20,6 +20,16 @@ class ChiSquare(NamedTuple):
             statistic, df, float(special.chdtrc(df, max(statistic, 0))) if is_defined else np.nan
         )
 
+    def in_words(self) -> str:
+        tail = f"p = {self.p_value:.3g}" if self.p_value else "p < 1e-300"
+        return f"χ² = {self.statistic:.3f} on {self.df:,} df, {tail}"
+
+    @classmethod
+    def at_edge(cls, statistic: float, df: int) -> "ChiSquare":
+        """Where one of the parameters is a variance that is tested against 0, its least value."""
+        fewer = cls.of(statistic, df - 1).p_value if df > 1 else float(statistic <= 0)
+        return cls(statistic, df, (cls.of(statistic, df).p_value + fewer) / 2)
+
 
 def normal_p_values(z: np.ndarray) -> np.ndarray:
     """Two-sided."""

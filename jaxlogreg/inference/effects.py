@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from jaxlogreg.backend import Array
-from jaxlogreg.families import Family, derivatives
+from jaxlogreg.families import Family, Logit, derivatives
 from jaxlogreg.inference.estimable import moves_along
 from jaxlogreg.inference.fitted import Fitted
 from jaxlogreg.inference.robust import Chosen
@@ -29,8 +29,9 @@ from jaxlogreg.inference.variables import (
 )
 from jaxlogreg.inputs.arrays import as_matrix
 from jaxlogreg.objective import terms
-from jaxlogreg.planning.problem import dense_if_cheap
-from jaxlogreg.routes.direct import objective_of
+from jaxlogreg.objective.objective import Objective
+from jaxlogreg.planning.problem import Problem, dense_if_cheap
+from jaxlogreg.routes.direct import block_of, objective_of
 from jaxlogreg.rows.block import Block
 from jaxlogreg.rows.threads import Arithmetic
 
@@ -39,13 +40,13 @@ STEP = 1e-5
 
 
 def _probability_sums(block: Block, family: Family, theta: Array) -> Array:
-    eta = terms.linear_predictor(block, theta)
+    eta = terms.linear_predictor(block, family, theta)
     return _with_gradients(block, *derivatives.mean_and_slopes(family, eta, block.y))
 
 
 def _slope_sums(block: Block, family: Family, theta: Array, output: int) -> Array:
     """The derivative of `_probability_sums` by one output's intercept."""
-    eta = terms.linear_predictor(block, theta)
+    eta = terms.linear_predictor(block, family, theta)
     change = np.broadcast_to(np.eye(eta.shape[1])[output, :, None], eta.shape)
     return _with_gradients(
         block, *derivatives.change_of_mean_and_slopes(family, eta, block.y, change)
@@ -54,23 +55,66 @@ def _slope_sums(block: Block, family: Family, theta: Array, output: int) -> Arra
 
 def _with_gradients(block: Block, values: Array, slopes: Array) -> Array:
     gradients = block.X.transpose_times(block.weighted(slopes)).reshape(*values.shape[:2], -1)
-    return np.concatenate([block.total(values)[..., None], gradients], -1)
+    by_row = [block.weighted(slopes)] * isinstance(block, _WholeBlock)
+    return np.concatenate([block.total(values)[..., None], gradients, *by_row], -1)
+
+
+class _WholeBlock(Block):
+    """All rows of a model with groups. Its quantities end with their slopes by each row's offset."""
 
 
 class _Averages:
-    """Mean probabilities over the training rows, with one variable changed."""
+    """Mean probabilities over the training rows, with one variable changed.
+
+    They are those of a plain `problem`: groups become an offset, and ordered classes a logit for
+    lying above each threshold.
+    """
 
     def __init__(self, model: Fitted, training: Training) -> None:
-        self._schema, self._theta, self._training = model.schema, model.result.theta, training
+        self._schema, self._training, self._fitted = model.schema, training, model.result.theta
+        problem, width = training.problem, 1 + model.schema.n_columns
+        self._theta = self._fitted[..., :width]
+        if problem.is_grouped:
+            with Arithmetic():
+                problem = problem.X.used_problem(self._fitted[0, 0])
+        elif problem.family.is_ordered:
+            self._theta = self._theta.repeat(problem.family.n_classes - 1, 0)
+            self._theta[1:, 0, 0] -= self._fitted[0, 0, width:]
+            problem = replace(problem.with_family(Logit()), y=0 * problem.y)
+            problem = problem.repeated(len(self._theta))
+        self._problem, self._objective = problem, self._objective_of(problem)
+
+    def _objective_of(self, problem: Problem) -> Objective:
+        with Arithmetic():
+            objective = objective_of(problem.with_penalty(firth=False))[0]
+            if not self._training.problem.is_grouped:
+                return objective
+            whole = block_of(problem, objective.center, np.float64, False, slice(None))
+        return replace(objective, rows=_WholeBlock(*whole))
+
+    def finished(self, quantity: np.ndarray) -> tuple[np.ndarray, float]:
+        """A difference or a slope for the model itself, and any variance that is not theta's."""
+        problem, width = self._training.problem, self._theta.shape[2]
+        if problem.is_grouped:
+            own, by_row = np.split(quantity[0], [1 + width], -1)
+            with Arithmetic():
+                gradient, variance = problem.X.near(self._fitted[0, 0]).through_offsets(by_row)
+            gradient[:, :width] += own[:, 1:]
+            return np.hstack([own[:, :1], gradient])[None], variance[0]
+        if not problem.family.is_ordered:
+            return quantity, 0.0
+        above = np.hstack([quantity[:, 0], -np.diag(quantity[:, 0, 1])[:, 1:]])
+        return -np.diff(above, axis=0, prepend=0, append=0)[None], 0.0
 
     def _mean(self, term: Any, *args: Any, objective: Any = None) -> np.ndarray:
-        objective = objective or self._training.objective
+        objective = objective or self._objective
         with Arithmetic():
             return objective.sum(term, *args) / objective.total_weight[..., None]
 
     def _gradient(self, quantity: np.ndarray) -> np.ndarray:
         """A view (M, C, K, 1 + d)."""
-        return quantity[..., 1:].reshape(*quantity.shape[:2], *self._theta.shape[1:])
+        own = quantity[..., 1 : 1 + self._theta[0].size]
+        return own.reshape(*quantity.shape[:2], *self._theta.shape[1:])
 
     def with_columns(self, columns: list[int], values: np.ndarray) -> np.ndarray:
         """Columns that are the same in every row only move the intercept."""
@@ -112,15 +156,13 @@ class _Averages:
         return dense_if_cheap(schema.matrix(self._variables | {name: values})[0]), shift
 
     def with_design(self, X: Any, shift: Any) -> np.ndarray:
-        problem = self._training.problem
-        offset = None if problem.offset is None else problem.offset + shift
-        with Arithmetic():
-            objective, _ = objective_of(replace(problem, X=X, offset=offset))
+        offset = None if self._problem.offset is None else self._problem.offset + shift
+        objective = self._objective_of(replace(self._problem, X=X, offset=offset))
         return self._mean(_probability_sums, self._theta, objective=objective)
 
     def variable_slope(self, name: str, values: np.ndarray) -> tuple[np.ndarray, Any]:
         """Central differences, first for X by the variable and then along that tangent."""
-        X, spread = self._training.problem.X, values.std() or 1.0
+        X, spread = self._problem.X, values.std() or 1.0
         # Steps within a share of each value stay inside the domain of a logarithm or a root.
         up = values + STEP * np.where(values != 0, np.minimum(abs(values), spread), STEP * spread)
         down = np.where(values != 0, 2 * values - up, 0)
@@ -135,7 +177,7 @@ def _effects(
     model: Fitted, training: Training, averages: _Averages, name: str
 ) -> Iterator[tuple[str, np.ndarray, Any]]:
     """Each contrast's name, its quantity, and how it changes the rows of X that count."""
-    schema, counts = model.schema, training.copies * training.unit > 0
+    schema, counts = model.schema, training.weights > 0
     levels, (columns, is_alone) = variable_levels(schema)[name], own_columns(schema, name)
     is_alone &= name not in offset_variables(schema)
 
@@ -186,6 +228,7 @@ def marginal_effects(model: Fitted, training: Training, chosen: Chosen, level: f
     found, unknown = [], []
     for name in variable_levels(model.schema):
         for contrast, quantity, change in _effects(model, training, averages, name):
+            quantity, variance = averages.finished(quantity)
             if name in absent:
                 quantity[:] = np.nan
             elif moves_along(aliasing, change, 0).any():
@@ -194,7 +237,7 @@ def marginal_effects(model: Fitted, training: Training, chosen: Chosen, level: f
             for own, directions in zip(quantity, chosen.known.diverging, strict=True):
                 if moves_along(directions, change, 0).any():
                     own[:, 1:] = np.nan
-            found.append((name, contrast, quantity))
+            found.append((name, contrast, quantity, variance))
     if not found:
         raise ValueError("The model has no variables, and so no marginal effects")
     if unknown:
@@ -203,12 +246,12 @@ def marginal_effects(model: Fitted, training: Training, chosen: Chosen, level: f
             "They depend on aliased terms, such as a combination of levels that the data lacks.",
             stacklevel=3,
         )
-    names, contrasts, parts = zip(*found, strict=True)
+    names, contrasts, parts, variances = zip(*found, strict=True)
     quantities = np.stack(parts, 2)
     n_models, n_outputs, width = model.result.theta.shape
     gradients = quantities[..., 1:].reshape(n_models, -1, n_outputs, width)
-    std_error = np.sqrt(chosen.covariance.of_gradients(gradients))
-    count = n_models * n_outputs
+    count = n_models * quantities.shape[1]
+    std_error = np.sqrt(chosen.covariance.of_gradients(gradients).reshape(count, -1) + variances)
     labels = {"class": model.classes.repeat(len(names))} if count > 1 else {}
     labels["term"] = np.tile(np.array(names, object), count)
     labels["contrast"] = np.tile(np.array(contrasts, object), count)

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from jaxlogreg.degenerate.aliasing import clean_product, null_space
+from jaxlogreg.families import Family
 from jaxlogreg.inference.covariance import CHUNK_ELEMENTS, flattened
-from jaxlogreg.objective import terms
 from jaxlogreg.objective.objective import Objective
 from jaxlogreg.planning.result import Result
 
@@ -22,7 +22,7 @@ CANCELLED = 1e-6
 def aliased_directions(objective: Objective, free: np.ndarray, aliased: np.ndarray) -> np.ndarray:
     """For each model its directions, or None."""
     found = np.full(len(aliased), None)
-    grams: Any = objective.rows.sum(terms.gram) if aliased.any() else None
+    grams: Any = objective.gram() if aliased.any() else None
     for index in np.flatnonzero(aliased.any(1)):
         gram, own, center = (a[index % len(a)] for a in (grams, free, objective.center))
         basis = null_space(gram, own)[1].T
@@ -32,7 +32,11 @@ def aliased_directions(objective: Objective, free: np.ndarray, aliased: np.ndarr
 
 
 def diverging_directions(
-    result: Result, covariance: np.ndarray, information: np.ndarray, center: np.ndarray
+    result: Result,
+    family: Family,
+    covariance: np.ndarray,
+    information: np.ndarray,
+    center: np.ndarray,
 ) -> np.ndarray:
     """Each held parameter, with the move of the others that keeps the overlapping rows in place."""
     found = np.full(len(result.held), None)
@@ -42,7 +46,8 @@ def diverging_directions(
         moves[np.arange(len(held)), held] = 1
         moves = moves.reshape(len(held), *result.held.shape[1:])
         moves[..., 0] -= moves[..., 1:] @ center[index]
-        found[index] = (moves * (result.divergence[index] != 0)).reshape(-1, moves.shape[-1])
+        moves = family.reported(family.reported(moves) * (result.divergence[index] != 0))
+        found[index] = moves.reshape(-1, moves.shape[-1])
     return found
 
 
@@ -51,6 +56,7 @@ def moves_along(directions: np.ndarray | None, X: Any, constant: Any) -> np.ndar
     found = np.zeros(X.shape[0], bool)
     if directions is None or not len(directions):
         return found
+    directions = directions[:, : 1 + X.shape[1]]
     step, constant = max(CHUNK_ELEMENTS // len(directions), 1), np.resize(constant, (len(found), 1))
     for rows in (slice(start, start + step) for start in range(0, len(found), step)):
         with np.errstate(invalid="ignore"):

@@ -1,5 +1,6 @@
 """What inference asks of a model, which lies in a layer above it."""
 
+from itertools import pairwise
 from typing import Any, Protocol
 
 import numpy as np
@@ -7,9 +8,11 @@ import numpy as np
 from jaxlogreg.families import Family
 from jaxlogreg.inference.statistics import Statistics, has_errors
 from jaxlogreg.inputs.dataset import Dataset, require_weight_kind
+from jaxlogreg.inputs.grouping import KINDS
 from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.planning.result import Result
+from jaxlogreg.tabular.levels import plain_level
 
 INTERCEPT = "Intercept"
 
@@ -35,9 +38,26 @@ class Fitted(Protocol):
     def fit_statistics(self) -> Statistics: ...
 
 
-def term_names(schema: Schema) -> list[str]:
-    """One for each column of `theta`."""
-    return [INTERCEPT, *schema.feature_names]
+def term_names(model: Any, classes: np.ndarray | None = None) -> list[str]:
+    """One for each column of the solvers' theta. A batch names the `classes` of one model."""
+    first, own, grouping = INTERCEPT, [], model.schema.grouping
+    if model.family.is_ordered:
+        labels = map(plain_level, (model.classes if classes is None else classes).tolist())
+        first, *own = (f"{low}|{high}" for low, high in pairwise(labels))
+    elif grouping and grouping.is_random:
+        own = [f"sd({grouping.names[0]})"]
+    return [first, *model.schema.feature_names, *own]
+
+
+def shown_columns(model: Any) -> np.ndarray:
+    """The columns of the solvers' theta that have a row in the table, in its order."""
+    order = model.family.order(1 + model.schema.n_columns + model.family.n_own)
+    return order[not model.settings.fit_intercept :]
+
+
+def refuse_groups(model: Fitted, wanted: str) -> None:
+    if grouping := model.schema.grouping:
+        raise ValueError(f"A model with {KINDS[grouping.kind]} has no {wanted}")
 
 
 def term_columns(schema: Schema) -> dict[str, tuple[int, ...]]:

@@ -9,7 +9,7 @@ from jaxlogreg.inference import robust
 from jaxlogreg.inference.covariance import flattened
 from jaxlogreg.inference.distributions import ChiSquare
 from jaxlogreg.inference.estimable import moves_along
-from jaxlogreg.inference.fitted import Fitted, term_columns, term_names
+from jaxlogreg.inference.fitted import Fitted, shown_columns, term_columns, term_names
 from jaxlogreg.inference.likelihood_ratio import require_likelihood, single_fits
 from jaxlogreg.inference.profile import term_tests
 from jaxlogreg.inference.table import Columns, estimates
@@ -18,17 +18,24 @@ from jaxlogreg.tabular.levels import suggest
 
 def _in_table(model: Fitted) -> np.ndarray:
     """(K, 1 + d): the parameters that have a row in the table."""
-    is_shown = np.ones(model.result.theta.shape[1:], bool)
-    is_shown[:, 0] = model.settings.fit_intercept
-    is_shown[0] &= not model.family.has_shift
+    is_shown = np.zeros(model.result.theta.shape[1:], bool)
+    is_shown.flat[_table_order(model)] = True
     return is_shown
 
 
+def _table_order(model: Fitted) -> np.ndarray:
+    """Their places in the flattened theta."""
+    n_outputs, width = model.result.theta.shape[1:]
+    return (
+        width * np.arange(model.family.has_shift, n_outputs)[:, None] + shown_columns(model)
+    ).ravel()
+
+
 def covariance_matrix(model: Fitted, cov: str | None, cluster: Any, data: Any) -> np.ndarray:
-    matrix = flattened(robust.choose(model, cov, cluster, data).covariance.uncentred())
+    matrix = flattened(robust.choose(model, cov, cluster, data).covariance.uncentred(model.family))
     is_known = np.isfinite(estimates(model.result, model.family)).reshape(len(matrix), -1)
     matrix = np.where(is_known[:, None] & is_known[:, :, None], matrix, np.nan)
-    shown = np.flatnonzero(_in_table(model))
+    shown = _table_order(model)
     matrix = matrix[:, shown[:, None], shown]
     return matrix if len(matrix) > 1 else matrix[0]
 
@@ -38,11 +45,13 @@ def wald_test(model: Fitted, chosen: robust.Chosen, hypotheses: Any, value: Any)
         raise ValueError("One-vs-all models have no joint covariance. Use softmax.")
     contrasts, theta = _contrasts(model, hypotheses), estimates(model.result, model.family)[0]
     is_unknown = ((contrasts != 0).any(0) & ~np.isfinite(theta)).any(0)
+    if model.family.is_ordered:  # from here on they are of the solvers' parameters
+        contrasts = contrasts @ model.family.reported(np.eye(theta.shape[1])).T
     # The difference of two infinite estimates may be finite.
     flat, covariance = contrasts.reshape(-1, theta.shape[1]), chosen.covariance
     diverges = moves_along(chosen.known.diverging[0], flat[:, 1:], flat[:, 0]).any()
     if diverges or (is_unknown & model.result.aliased[0]).any():
-        name = term_names(model.schema)[is_unknown.argmax()]
+        name = term_names(model)[is_unknown.argmax()]
         raise ValueError(
             f"{name!r} is aliased or separated, so it has no Wald test. "
             "For a separated term, use drop_terms or lr_test."
@@ -76,7 +85,7 @@ def _contrasts(model: Fitted, hypotheses: Any) -> np.ndarray:
             f"{is_shown.sum()} rows, not shape {matrix.shape}"
         )
     contrasts = np.zeros((len(matrix), *is_shown.shape))
-    contrasts[:, is_shown] = matrix
+    contrasts.reshape(len(matrix), -1)[:, _table_order(model)] = matrix
     return contrasts
 
 
@@ -106,7 +115,7 @@ def _marked(model: Fitted, name: Any, is_shown: np.ndarray) -> np.ndarray:
             raise ValueError(f"{name!r} is not the (class, term) of a row of a softmax table")
         is_marked &= np.arange(len(labels))[:, None] == labels.index(name[0])
         name = name[1]
-    names, groups = term_names(model.schema), term_columns(model.schema)
+    names, groups = term_names(model), term_columns(model.schema)
     columns = np.array([own == name for own in names]) & is_shown.any(0)
     if not columns.any() and name in groups:
         columns[1 + np.array(groups[name])] = True

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxlogreg.inference.distributions import normal_p_values
-from jaxlogreg.inference.fitted import Fitted, require_errors
+from jaxlogreg.inference.fitted import Fitted, refuse_groups, require_errors
 from jaxlogreg.inference.profile import deviance_increase, profile_intervals
 from jaxlogreg.inference.training import training_data
 from jaxlogreg.planning.problem import Problem
@@ -15,6 +15,11 @@ from jaxlogreg.planning.result import Result
 
 def require_likelihood(model: Fitted, wanted: str) -> None:
     require_errors(model, wanted)
+    if model.family.needs_sandwich:
+        raise ValueError(
+            f"Soft labels or a loss of your own give no true likelihood, and so no {wanted}. "
+            "Use Wald intervals and wald_test."
+        )
     if model.fit_statistics.is_sampling.any():
         raise ValueError(
             f"Sampling or class weights give no true likelihood, and so no {wanted}. "
@@ -34,6 +39,8 @@ def profile_columns(
 ) -> dict[str, np.ndarray]:
     """What replaces Wald's columns: the intervals, and for Firth's estimates the tests too."""
     require_likelihood(model, "profile intervals")
+    if model.schema.grouping and model.schema.grouping.is_random:
+        refuse_groups(model, "profile intervals")
     found = {name: values.copy() for name, values in wald.items()}
     outputs = slice(1, None) if model.family.has_shift else 0
     for index, (problem, result) in enumerate(single_fits(model, data)):

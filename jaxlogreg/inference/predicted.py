@@ -1,11 +1,12 @@
-"""Intervals for predicted probabilities, by the delta method on the logit scale."""
+"""Intervals for predicted probabilities, by the delta method on the scale of the link."""
 
 import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxlogreg.families import Logit
+from jaxlogreg.families import Logit, derivatives
+from jaxlogreg.families.ordinal import BEYOND
 from jaxlogreg.inference.distributions import critical_value
 from jaxlogreg.inference.estimable import moves_along
 from jaxlogreg.inference.fitted import Fitted
@@ -24,20 +25,23 @@ def probability_interval(
     model: Fitted, chosen: Chosen, data: Any, eta: np.ndarray, level: float
 ) -> Interval:
     """`eta` holds the linear predictors for `data`."""
-    X, _ = model.schema.matrix(data)
+    X, family = model.schema.matrix(data)[0], model.family
     with np.errstate(all="ignore"):
-        spread = chosen.covariance.of_predictors(X)
-        if model.event_index is not None:
-            logit, variance = eta, spread[0, :, 0, 0]
-        elif model.family.has_shift:
-            logit, variance = _class_logits(eta, spread[0])
+        spread, any_labels = chosen.covariance.of_rows(family, X), np.zeros(len(eta))
+        if family.is_binary:
+            logit, variance = eta, spread(any_labels)[0, :, 0, 0]
+        elif family.is_ordered:
+            logit, variance = _ordered_logits(family, eta, spread)
+        elif family.has_shift:
+            logit, variance = _class_logits(eta, spread(any_labels)[0])
         else:
             raise ValueError(
                 "One-vs-all probabilities come from separate fits, which have no joint "
                 "covariance. Use multiclass='softmax' for intervals."
             )
         reach = critical_value(level) * np.sqrt(np.maximum(variance, 0))
-    reach[moves_along(chosen.known.diverging[0], X, 1)] = np.nan
+    if (diverging := chosen.known.diverging[0]) is not None:
+        reach[moves_along(diverging, X, 1) | diverging[:, 1 + X.shape[1] :].any()] = np.nan
     if (is_unknown := moves_along(chosen.known.aliasing[0], X, 1)).any():
         logit[is_unknown] = np.nan
         warnings.warn(
@@ -46,7 +50,21 @@ def probability_interval(
             stacklevel=3,
         )
     limits = (logit, logit - reach, logit + reach)
-    return Interval(*(Logit().probabilities(own)[..., 1] for own in limits))
+    scale = family.for_classes(2) if family.is_binary else Logit()
+    return Interval(*(scale.probabilities(own)[..., 1] for own in limits))
+
+
+def _ordered_logits(family: Any, eta: np.ndarray, spread: Any) -> tuple[np.ndarray, np.ndarray]:
+    """As `_class_logits`. A class's loss is minus the logarithm of its probability."""
+    logs, cuts = family.log_probabilities(eta), np.r_[-BEYOND, family.thresholds, BEYOND]
+    against, variance = -np.expm1(logs), np.empty_like(logs)
+    for index in range(family.n_classes):
+        y, both = np.full(len(eta), float(index)), eta - cuts[[index + 1, index], None]
+        slope = (
+            derivatives.loss_and_slope(family, both[None], y[None])[1][0].T / against[:, [index]]
+        )
+        variance[:, index] = np.einsum("nk,nkl,nl->n", slope, spread(y)[0], slope)
+    return logs - np.log(against), variance
 
 
 def _class_logits(eta: np.ndarray, spread: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

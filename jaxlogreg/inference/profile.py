@@ -8,7 +8,6 @@ from jaxlogreg.backend import Array, dot
 from jaxlogreg.degenerate.aliasing import dependent_columns
 from jaxlogreg.engine.batches import solve_problem
 from jaxlogreg.inference.distributions import ChiSquare, critical_value
-from jaxlogreg.objective import terms
 from jaxlogreg.objective.objective import Objective, Point
 from jaxlogreg.planning.hardware import ON_HOST
 from jaxlogreg.planning.problem import Problem
@@ -37,7 +36,7 @@ def profile_intervals(
     """
     problem, n_outputs = _as_fitted(problem, result), problem.n_outputs
     width = 1 + problem.n_columns
-    contrasts = np.eye(n_outputs * width)
+    contrasts = problem.family.reported(np.eye(n_outputs * width)).T
     if problem.family.has_shift:
         contrasts = contrasts[width:] - np.tile(contrasts[:width], (n_outputs - 1, 1))
     divergence = result.divergence.ravel()[-len(contrasts) :]
@@ -55,7 +54,8 @@ def profile_intervals(
             if len(group):
                 own, side = term[group], sides[end[group]]
                 guess = critical * np.ravel(std_errors)[own, None]
-                found = _upper_ends(problem, result, side * contrasts[own], guess, critical**2)
+                towards = side * contrasts[own], divergence[own] != 0
+                found = _upper_ends(problem, result, *towards, guess, critical**2)
                 ends[end[group], own] = (side * found)[:, 0]
     low, high = ends.reshape(2, *[n_outputs - 1] * problem.family.has_shift, width)
     return low, high
@@ -66,7 +66,7 @@ def term_tests(problem: Problem, result: Result, column_sets: list) -> list[ChiS
     free = _without(problem.free, column_sets)
     if result.aliased.any():
         with Arithmetic():
-            gram = objective_of(problem)[0].rows.sum(terms.gram)[0]
+            gram = objective_of(problem)[0].gram()[0]
             free &= ~np.array([dependent_columns(gram, own) for own in free])
     lost = np.maximum((problem.free & ~result.aliased).sum() - free.sum(1), 0)
     rise = np.zeros(len(free))
@@ -139,7 +139,12 @@ class _Constrained(Objective):
 
 
 def _upper_ends(
-    problem: Problem, result: Result, contrast: np.ndarray, guess: np.ndarray, rise: float
+    problem: Problem,
+    result: Result,
+    contrast: np.ndarray,
+    diverges: np.ndarray,
+    guess: np.ndarray,
+    rise: float,
 ) -> np.ndarray:
     """For each contrast (M, P), the value above its estimate where the deviance is up by `rise`.
 
@@ -155,7 +160,7 @@ def _upper_ends(
     limits = Limits(tol, max_iter=300, patience=12.0, may_diverge=np.False_, certify=np.False_)
 
     # Far along a separating direction the profile is flat, so those searches start afresh.
-    diverges = dot(abs(contrast), result.divergence.reshape(1, -1) != 0) > 0
+    diverges = diverges[:, None]
     theta = np.where(diverges, null.theta, theta)
     inside, outside = np.where(diverges, -np.inf, estimate), np.full_like(estimate, np.inf)
     value = np.where(diverges, dot(contrast, theta), estimate + np.nan_to_num(guess, posinf=0))

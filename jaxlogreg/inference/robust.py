@@ -5,14 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxlogreg.inference import grouped
 from jaxlogreg.inference.covariance import CHUNK_ELEMENTS, Covariance, recentred
-from jaxlogreg.inference.fitted import Fitted, require_errors
+from jaxlogreg.inference.fitted import Fitted, refuse_groups, require_errors
 from jaxlogreg.inference.rowwise import RowFit, discounted
 from jaxlogreg.inference.statistics import Statistics
 from jaxlogreg.inference.sums import score_products
 from jaxlogreg.inference.training import Training, measure_dataset, training_data
 from jaxlogreg.inputs.alignment import require_aligned
 from jaxlogreg.objective.terms import join_blocks
+from jaxlogreg.planning.problem import Problem
 from jaxlogreg.routes.direct import objective_of
 from jaxlogreg.rows.threads import Arithmetic
 from jaxlogreg.tabular.frames import column_names, column_values
@@ -30,7 +32,7 @@ class Chosen(NamedTuple):
 def default_kind(statistics: Statistics) -> str:
     if statistics.chosen_kind is not None:
         return str(statistics.chosen_kind[0])
-    return "HC0" if statistics.is_sampling.any() else "classical"
+    return "HC0" if statistics.is_robust.any() else "classical"
 
 
 def check_kind(cov: Any, cluster: Any) -> None:
@@ -45,7 +47,8 @@ def with_matrices(model: Fitted, data: Any) -> Statistics:
     known = model.fit_statistics
     if known.classical is not None and not known.is_lost.any():
         return known
-    return measure_dataset(model, training_data(model, data).dataset, kind=known.weight_kind)
+    dataset = training_data(model, data).dataset
+    return measure_dataset(model.result, model.settings, dataset, kind=known.weight_kind)
 
 
 def with_default(model: Fitted, cov: str | None, cluster: Any) -> Statistics:
@@ -53,7 +56,7 @@ def with_default(model: Fitted, cov: str | None, cluster: Any) -> Statistics:
     covariance, kind, known = choose(model, cov, cluster)
     if kind == default_kind(known):
         return known
-    kinds, std_errors = np.full(len(known.loss), kind), covariance.std_errors()
+    kinds, std_errors = np.full(len(known.loss), kind), covariance.std_errors(model.family)
     return replace(known, chosen=covariance.matrix, chosen_kind=kinds, std_errors=std_errors)
 
 
@@ -83,7 +86,7 @@ def choose(model: Fitted, cov: str | None = None, cluster: Any = None, data: Any
         meat, n_clusters = _cluster_meat(model, training_data(model, data), cluster, known.center)
         factor = n_clusters / (n_clusters - 1) * ((n_obs - 1) / n_left if kind == "HC1" else 1)
         return Chosen(bread.around(meat).times(factor), f"{kind}, {n_clusters:,} clusters", known)
-    if known.sandwich is not None and known.is_sampling.all() and kind not in _LEVERAGE_POWER:
+    if known.sandwich is not None and known.is_robust.all() and kind not in _LEVERAGE_POWER:
         sandwich = Covariance(known.sandwich, known.center)
     else:
         sandwich = bread.around(_row_meat(model, training_data(model, data), kind, bread))
@@ -92,10 +95,17 @@ def choose(model: Fitted, cov: str | None = None, cluster: Any = None, data: Any
 
 def _row_meat(model: Fitted, training: Training, kind: str, bread: Covariance) -> np.ndarray:
     problem, unit = training.problem, training.unit[:, None]
+    if problem.is_grouped:
+        if kind in _LEVERAGE_POWER:
+            refuse_groups(model, f"{kind} errors. Use HC0, HC1 or cluster.")
+        with Arithmetic():
+            meat = grouped.score_products(problem.X, model.result.theta[0, 0], training.copies)
+        return _recentred_meat(meat, problem, bread.center)
     rows = RowFit.of(problem, model.result.theta)
-    scores = rows.residual * unit
+    scores = rows.scores * unit
     if kind in _LEVERAGE_POWER:
-        hat = unit[..., None] * rows.curvature @ bread.of_predictors(problem.X)
+        spread = bread.of_rows(problem.family, problem.X)(problem.y[0])
+        hat = unit[..., None] * rows.information @ spread
         scores = discounted(scores, hat, _LEVERAGE_POWER[kind])
     scores = np.where((training.copies * training.unit > 0)[:, None], scores, 0)
     if np.isnan(scores).any():
@@ -103,8 +113,12 @@ def _row_meat(model: Fitted, training: Training, kind: str, bread: Covariance) -
     scored = replace(problem, weights=np.sqrt(training.copies)[None], offset=scores.swapaxes(1, 2))
     with Arithmetic():
         objective, _ = objective_of(scored)
-        blocks = objective.rows.sum(score_products)
+        blocks = objective.rows.sum(score_products, problem.family)
     return recentred(join_blocks(blocks, problem.n_outputs), bread.center - objective.center)
+
+
+def _recentred_meat(meat: np.ndarray, problem: Problem, center: np.ndarray) -> np.ndarray:
+    return recentred(meat[None, None, :, None], center - problem.X.padded_center)
 
 
 def _cluster_meat(
@@ -112,12 +126,20 @@ def _cluster_meat(
 ) -> tuple[np.ndarray, int]:
     from scipy import sparse
 
-    X, weights = training.problem.X, training.copies * training.unit
+    problem, X, weights = training.problem, training.problem.X, training.weights
     codes = _cluster_codes(cluster, training)
     n_clusters = np.count_nonzero(np.bincount(codes, weights))
     if n_clusters < 2:
         raise ValueError("cluster must hold at least two clusters")
-    scores = RowFit.of(training.problem, model.result.theta).residual * weights[:, None]
+    if problem.is_grouped:
+        with Arithmetic():
+            meat = grouped.cluster_products(X, model.result.theta[0, 0], codes)
+        return _recentred_meat(meat, problem, center), int(n_clusters)
+    scores = RowFit.of(problem, model.result.theta).scores * weights[:, None]
+    own = np.empty((problem.n_rows, 0))
+    if problem.family.is_ordered:
+        own = problem.family.design(X, problem.y).by_cut(scores.swapaxes(1, 2))[0].T
+        scores = scores.sum(2, keepdims=True)
     n_models, n_outputs, width = model.result.theta.shape
     order, edges = np.argsort(codes, kind="stable"), np.r_[0, np.bincount(codes).cumsum()]
     step = max(4 * CHUNK_ELEMENTS // (n_outputs * width), 1)
@@ -132,8 +154,9 @@ def _cluster_meat(
                 adder = sparse.csr_array((score, members, pointers - pointers[0]), shape)
                 totals, products = adder.sum(1)[:, None], adder @ X
                 products = products.toarray() if sparse.issparse(products) else products
-                sums += [totals, products - totals * center[index]]
-            stacked = np.hstack(sums)
+                sums += [totals, products - totals * center[index, : X.shape[1]]]
+            adder.data = np.ones(len(members))
+            stacked = np.hstack([*sums, adder @ own])
             meat[index] += stacked.T @ stacked
     return meat.reshape(n_models, n_outputs, width, n_outputs, width), int(n_clusters)
 

@@ -2,55 +2,76 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxlogreg.families import Family, derivatives
 from jaxlogreg.inputs import prediction
+from jaxlogreg.objective import terms
 from jaxlogreg.planning.problem import Problem
-from jaxlogreg.rows.block import own_labels
+from jaxlogreg.rows.block import Block, own_labels
+
+
+class _AllRows(NamedTuple):
+    X: Any
+
+    def times(self, theta: np.ndarray) -> np.ndarray:
+        columns = theta.reshape(-1, theta.shape[2]).T
+        return (prediction.times(self.X, columns[1:]) + columns[0]).T.reshape(*theta.shape[:2], -1)
 
 
 @dataclass(frozen=True)
 class RowFit:
-    """`eta` (M, K, n) and `y` (M, n) are as in a block."""
+    """All rows as one `block`, at `theta` (M, K, P)."""
 
     family: Family
-    eta: np.ndarray
-    y: np.ndarray
+    block: Block
+    theta: np.ndarray
 
     @classmethod
     def of(cls, problem: Problem, theta: np.ndarray) -> "RowFit":
-        columns = theta.reshape(-1, theta.shape[2]).T
-        eta = (prediction.times(problem.X, columns[1:]) + columns[0]).T.reshape(
-            *theta.shape[:2], -1
-        )
-        eta = eta if problem.offset is None else eta + problem.offset
-        return cls(problem.family, eta, own_labels(problem.y, problem.events, np.float64))
-
-    def _by_row(self, function: Any, part: int | None = None) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            found = function(self.family, self.eta, self.y)
-        return (found if part is None else found[part]).swapaxes(1, 2)
+        X: Any = _AllRows(problem.X)
+        y = own_labels(problem.y, problem.events, np.float64)
+        return cls(problem.family, Block(X, y, None, problem.offset), theta)
 
     @cached_property
-    def residual(self) -> np.ndarray:
-        return -self._by_row(derivatives.loss_and_slope, 1)
+    def eta(self) -> np.ndarray:
+        return terms.linear_predictor(self.block, self.family, self.theta)
+
+    @cached_property
+    def scores(self) -> np.ndarray:
+        """Minus the slopes."""
+        with np.errstate(all="ignore"):
+            return -derivatives.loss_and_slope(self.family, self.eta, self.block.y)[1].swapaxes(
+                1, 2
+            )
 
     @property
-    def curvature(self) -> np.ndarray:
-        flat, size = self._by_row(derivatives.curvature), self.eta.shape[1]
-        return flat.reshape(*flat.shape[:2], size, size)
-
-    @property
-    def variance(self) -> np.ndarray:
-        return self._by_row(derivatives.pearson_variance)
+    def information(self) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            labels = self.family.information_labels(self.eta, self.block.y)
+            flat = derivatives.curvature(self.family, self.eta, labels).swapaxes(1, 2)
+        return flat.reshape(*flat.shape[:2], self.eta.shape[1], -1)
 
     @property
     def excess_loss(self) -> np.ndarray:
         """(M, n, 1): above that of a model that predicts each row's own share."""
-        return self._by_row(derivatives.loss) - self.family.saturated_loss(self.y)[..., None]
+        with np.errstate(all="ignore"):
+            losses = derivatives.loss(self.family, self.eta, self.block.y).swapaxes(1, 2)
+            return losses - self.family.saturated_loss(self.block.y)[..., None]
+
+    def residuals_and_variances(self) -> tuple[np.ndarray, np.ndarray]:
+        """For the event, or for each class."""
+        family, y, offset = self.family, self.block.y, self.block.offset
+        eta = self.block.X.times(family.linear(self.theta)) + (0 if offset is None else offset)
+        own = eta.swapaxes(1, 2) if family.n_outputs > 1 else eta[:, 0]
+        chances = family.fitted(self.theta).probabilities(own)
+        if family.is_binary:
+            (against, event), y = np.split(chances, 2, -1), y[..., None]
+            return y * against - (1 - y) * event, event * against
+        is_soft, classes = family.has_vector_labels, np.arange(family.n_classes)
+        return (y.swapaxes(1, 2) if is_soft else y[..., None] == classes) - chances, chances
 
 
 def discounted(residual: np.ndarray, hat: np.ndarray, power: float) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxlogreg.inference.covariance import Covariance, inverse, recentred
 from jaxlogreg.inference.estimable import aliased_directions, diverging_directions
+from jaxlogreg.inference.grouped import grouped_null_loss, grouped_sums
 from jaxlogreg.inference.null_model import null_loss
 from jaxlogreg.inference.sums import Wanted, fit_sums
 from jaxlogreg.objective.terms import join_blocks
@@ -26,9 +27,10 @@ class Statistics:
     n_parameters   without aliased columns and softmax's reference class
     weight_kind    "frequency", "sampling", "ambiguous", or "" without weights
     is_penalised   by a penalty or by bounds; such a model has no standard errors
+    is_robust      whether the default errors are sandwich errors
     is_lost        the rows changed before they were measured: only what the fit knew is here
-    std_errors     (M, K, 1 + d): sandwich errors for sampling weights, else classical ones
-    classical, sandwich, center   the inverse information, and HC0 for sampling weights, as the
+    std_errors     (M, K, 1 + d): the default errors, of the parameters as `Family.reported` has them
+    classical, sandwich, center   the inverse information, and HC0 where it is the default, as the
                    parts of a `Covariance`; None where no model has one, or it was too wide to save
     aliasing, diverging   for each model None, or directions as `estimable` describes them
     chosen, chosen_kind   another covariance that `std_errors` come from, and its description
@@ -44,6 +46,7 @@ class Statistics:
     n_parameters: np.ndarray
     weight_kind: np.ndarray
     is_penalised: np.ndarray
+    is_robust: np.ndarray
     is_lost: np.ndarray
     std_errors: np.ndarray
     center: np.ndarray
@@ -112,11 +115,17 @@ def measure(problem: Problem, result: Result, weight_kind: Any, is_lost: Any = F
         return np.array(np.broadcast_to(values, n_models))
 
     kind = each("" if weight_kind is None else weight_kind)
-    is_sampling, is_ordinary = kind == "sampling", has_errors(result, is_penalised)
+    is_robust = (kind == "sampling") | family.needs_sandwich
+    is_ordinary = has_errors(result, is_penalised)
     is_ordinary &= (kind != "ambiguous") & ~each(is_lost)
-    needs_meat = bool((is_ordinary & is_sampling).any())
-    wanted = Wanted(bool(is_ordinary.any()), needs_meat)
-    sums = objective.sum(fit_sums, result.theta, wanted)
+    needs_meat = bool((is_ordinary & is_robust).any())
+    wanted = Wanted(bool(is_ordinary.any()), needs_meat, (kind == "frequency")[:, None])
+    if problem.is_grouped:
+        sums = grouped_sums(problem.X, result.theta[0, 0], wanted)
+        null, n_absorbed = grouped_null_loss(problem.X, sums), problem.X.n_absorbed
+    else:
+        sums, n_absorbed = objective.sum(fit_sums, result.theta, wanted), 0
+        null = null_loss(family, objective.rows, sums, objective.has_intercept)
     is_fitted = problem.free & ~result.aliased
     center = np.array(np.broadcast_to(objective.center, (n_models, width - 1)))
     classical = sandwich = None
@@ -135,34 +144,38 @@ def measure(problem: Problem, result: Result, weight_kind: Any, is_lost: Any = F
         if problem.is_sparse:  # a rare level needs no centre, and its block stays diagonal
             squares = np.einsum("mkqkq->mq", information)[:, 1:] / moments[:, :1]
             move *= (center != 0) | (4 * move**2 > squares)
+        move[:, problem.n_stored :] = 0
         center += move
         matrix = inverse(recentred(information, move), varies)
         matrix[~is_ordinary] = np.nan
         bread = Covariance(matrix, center)
-        classical, std_errors = matrix, bread.std_errors()
+        classical, std_errors = matrix, bread.std_errors(family)
         aliasing = aliased_directions(
             objective, problem.free, result.aliased & is_ordinary[:, None]
         )
-        diverging = diverging_directions(result, matrix, recentred(information, move), center)
+        diverging = diverging_directions(
+            result, family, matrix, recentred(information, move), center
+        )
         if wanted.meat:
             robust = bread.around(recentred(join_blocks(sums.meat, n_outputs), move))
             sandwich = robust.matrix
-            std_errors[is_sampling] = robust.std_errors()[is_sampling]
-    total_weight = each(sums.class_weights.sum(-1))
+            std_errors[is_robust] = robust.std_errors(family)[is_robust]
+    total_weight = each(objective.total_weight[:, 0])
     loss = np.where(is_lost, fitted_loss(problem, result, total_weight), sums.loss)
     if problem.penalty.unit is not None:  # The penalty's units went with the rows.
         loss[is_lost & problem.is_penalised.any(-1)] = np.nan
     return Statistics(
         loss=loss,
         total_weight=total_weight,
-        log_likelihood=-loss,
+        log_likelihood=-loss if family.is_likelihood else np.nan * loss,
         deviance=2 * np.maximum(loss - sums.saturated_loss, 0),
-        null_deviance=each(2 * np.maximum(null_loss(objective, sums) - sums.saturated_loss, 0)),
-        n_obs=np.where(kind == "frequency", total_weight, sums.n_rows),
+        null_deviance=each(2 * np.maximum(null - sums.saturated_loss, 0)),
+        n_obs=np.where(kind == "frequency", each(sums.class_weights.sum(-1)), sums.n_rows),
         n_dropped=each(0),
-        n_parameters=each(is_fitted.sum(-1) * family.n_contrasts),
+        n_parameters=each(is_fitted.sum(-1) * family.n_contrasts + n_absorbed),
         weight_kind=kind,
         is_penalised=each(is_penalised),
+        is_robust=is_robust,
         is_lost=each(is_lost),
         std_errors=std_errors,
         center=center,

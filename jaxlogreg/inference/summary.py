@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from jaxlogreg.inference import group_summary
 from jaxlogreg.inference.display import Summary
 from jaxlogreg.inference.distributions import ChiSquare
 from jaxlogreg.inference.fitted import Fitted, term_names
@@ -60,9 +61,11 @@ def summarise(model: Fitted, options: TableOptions) -> Summary:
         about.append(("Standard errors", kind if kind == "classical" else f"sandwich ({kind})"))
         method = "Wald" if options.ci == "wald" else "profile likelihood"
         about.append(("Intervals", f"{100 * options.level:g}% {method}"))
-    cells = _cells(columns, options.level, has_any)
+    cells = _cells(columns, options.level, has_any, model.family.has_odds)
     measures = list(_measures(model, kind))
-    title = model.family.title + " with Firth's bias reduction" * bool(model.result.is_firth[0])
+    title = group_summary.title(model) + " with Firth's bias reduction" * bool(
+        model.result.is_firth[0]
+    )
     return Summary(title, about, cells, 1 + ("class" in columns), measures, notes)
 
 
@@ -77,11 +80,14 @@ def _about(model: Fitted, options: TableOptions) -> Iterator[tuple[str, str]]:
     n_dropped = int(known.n_dropped[0])
     left_out = f" ({_count(n_dropped, 'row')} with missing values left out)" * bool(n_dropped)
     yield "Observations", f"{known.n_obs[0]:,.0f}{left_out}"
+    yield from group_summary.about(model)
     yield "Weights", _WEIGHTS[str(known.weight_kind[0])]
     if settings.alpha:
         chosen = ", chosen by cross-validation" * (model.cv is not None)
         yield "Penalty", f"alpha {settings.alpha:.6g}{chosen}; l1_ratio {settings.l1_ratio:g}"
     ending = _ENDINGS.get(Status(model.result.status.max()), "NOT CONVERGED after {}")
+    if not model.family.is_convex:
+        ending = ending.replace("converged in", "a local optimum, found in")
     yield "Solver", ending.format(_count(int(model.result.n_iter.max()), "iteration"))
     yield "Cost", f"{model.result.cost.sum():.7g}"
 
@@ -90,7 +96,7 @@ def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + "s" * (number != 1)
 
 
-def _cells(columns: Columns, level: float, has_any_errors: bool) -> list[list[str]]:
+def _cells(columns: Columns, level: float, has_any_errors: bool, has_odds: bool) -> list[list[str]]:
     def shown(values: np.ndarray, form: str) -> list[str]:
         return ["" if math.isnan(value) else format(value, form) for value in values.tolist()]
 
@@ -106,7 +112,8 @@ def _cells(columns: Columns, level: float, has_any_errors: bool) -> list[list[st
         ]
         cells[f"{50 - 50 * level:g}%"] = shown(columns["conf_low"], ".4g")
         cells[f"{50 + 50 * level:g}%"] = shown(columns["conf_high"], ".4g")
-    cells["odds ratio"] = shown(odds_ratios(columns)["odds_ratio"], ".5g")
+    if has_odds:
+        cells["odds ratio"] = shown(odds_ratios(columns)["odds_ratio"], ".5g")
     return [list(cells), *map(list, zip(*cells.values(), strict=True))]
 
 
@@ -118,8 +125,11 @@ def _measures(model: Fitted, kind: str) -> Iterator[tuple[str, str]]:
             yield f"Deviance, {label} against the rest", f"{deviance:.2f} (null {null:.2f})"
         return
     deviance, null, n_parameters = known.deviance[0], known.null_deviance[0], known.n_parameters[0]
-    n_outputs = len(model.classes) - 1
-    n_null = n_outputs * model.settings.fit_intercept
+    if not model.family.is_likelihood:
+        yield "Summed loss", f"{deviance / 2:.3f} (without the columns, {null / 2:.3f})"
+        return
+    n_outputs, kind_of_groups = model.family.n_contrasts, getattr(model.schema.grouping, "kind", "")
+    n_null = (len(model.classes) - 1) * (model.settings.fit_intercept or kind_of_groups == "absorb")
 
     def freedom(used: int) -> str:
         left = n_outputs * known.n_obs[0] - used
@@ -139,18 +149,17 @@ def _measures(model: Fitted, kind: str) -> Iterator[tuple[str, str]]:
     yield "Pseudo-R² (McFadden)", f"{known.pseudo_r2[0]:.4f}"
     is_maximum = has_errors(model.result, known.is_penalised)[0] and not model.result.is_firth[0]
     is_likelihood = kind == "classical" and not (known.is_sampling | known.is_ambiguous)[0]
+    yield from group_summary.measures(model)
+    is_likelihood &= kind_of_groups != "random_intercept" and not model.family.needs_sandwich
     if is_maximum and is_likelihood and (df := int(n_parameters - n_null)):
-        gain = max(null - deviance, 0)
-        p_value = ChiSquare.of(gain, df).p_value
-        tail = f"p = {p_value:.3g}" if p_value else "p < 1e-300"
-        yield "Likelihood-ratio test", f"χ² = {gain:.3f} on {df:,} df, {tail}"
+        yield "Likelihood-ratio test", ChiSquare.of(max(null - deviance, 0), df).in_words()
 
 
 def _notes(model: Fitted, options: TableOptions) -> Iterator[str]:
     result, known = model.result, model.fit_statistics
 
     def named(chosen: np.ndarray) -> str:
-        return ", ".join(np.array(term_names(model.schema), object)[chosen])
+        return ", ".join(np.array(term_names(model), object)[chosen])
 
     if result.aliased.any():
         yield f"Aliased, as a combination of earlier terms: {named(result.aliased.any(0))}."
@@ -165,6 +174,7 @@ def _notes(model: Fitted, options: TableOptions) -> Iterator[str]:
         yield "A fit that did not converge has no standard errors or p-values."
     elif known.is_ambiguous.any():
         yield AMBIGUOUS_WEIGHTS
+    yield from group_summary.notes(model)
     if known.is_sampling.any():
         yield "The likelihood and the deviances use the sampling weights as given."
     if result.is_firth.any():

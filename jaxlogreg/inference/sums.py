@@ -10,10 +10,11 @@ from jaxlogreg.rows.block import Block
 
 @pytree
 class Wanted:
-    """Which matrices to add up."""
+    """Which matrices to add up. In the `meat`, weights that `count_rows` (M, 1) are not squared."""
 
     information: bool = static()
     meat: bool = static()
+    count_rows: Array = False
 
 
 class FitSums(NamedTuple):
@@ -29,12 +30,13 @@ class FitSums(NamedTuple):
 
 def fit_sums(block: Block, family: Family, theta: Array, wanted: Wanted) -> FitSums:
     """Everything that the ordinary table needs, in one reading of X."""
-    xp, totals, eta = (
-        namespace(theta),
-        terms.totals(block, family),
-        terms.linear_predictor(block, theta),
-    )
+    xp, totals = namespace(theta), terms.totals(block, family)
+    eta, meat = terms.linear_predictor(block, family, theta), None
     losses, slopes = derivatives.loss_and_slope(family, eta, block.y)
+    if wanted.meat:
+        weights = terms.row_weights(block)
+        weights = xp.where(wanted.count_rows[..., None], weights**0.5, weights)
+        meat = _outer_products(block, family, slopes * weights)
     return FitSums(
         block.total(losses)[:, 0],
         block.total(family.saturated_loss(block.y)[:, None])[:, 0],
@@ -42,24 +44,30 @@ def fit_sums(block: Block, family: Family, theta: Array, wanted: Wanted) -> FitS
         totals.offset,
         xp.zeros((), int) if block.offset is None else (block.offset != 0).sum(),
         (terms.row_weights(block)[:, 0] > 0).sum(-1),
-        block.X.gram(terms.curvature_by_pair(block, family, eta)) if wanted.information else None,
-        _outer_products(block, block.weighted(slopes)) if wanted.meat else None,
+        _information(block, family, eta) if wanted.information else None,
+        meat,
     )
 
 
-def score_products(block: Block) -> Array:
+def information(block: Block, family: Family, theta: Array) -> Array:
+    """As `terms.hessian_blocks`, with the curvature that standard errors rest on."""
+    return _information(block, family, terms.linear_predictor(block, family, theta))
+
+
+def _information(block: Block, family: Family, eta: Array) -> Array:
+    if family.is_vector:
+        curvature = terms.curvature_by_pair(block, family, eta)
+    else:
+        labels = family.information_labels(eta, block.y)
+        curvature = block.weighted(derivatives.curvature(family, eta, labels))
+    return family.design(block.X, block.y).gram(curvature)
+
+
+def score_products(block: Block, family: Family) -> Array:
     """The meat of a sandwich, for scores that travel in the offset's place."""
-    return _outer_products(block, block.weighted(block.offset))
+    return _outer_products(block, family, block.weighted(block.offset))
 
 
-def _outer_products(block: Block, scores: Array) -> Array:
+def _outer_products(block: Block, family: Family, scores: Array) -> Array:
     left, right, _ = pairs(scores.shape[1])
-    return block.X.gram(scores[:, left] * scores[:, right])
-
-
-def intercept_sums(block: Block, family: Family, intercept: Array) -> tuple[Array, ...]:
-    """The loss, gradient and pairwise curvature of the model with only an intercept (M, K)."""
-    eta = intercept[..., None] + block.offset
-    losses, slopes = derivatives.loss_and_slope(family, eta, block.y)
-    curvature = terms.curvature_by_pair(block, family, eta).sum(-1)
-    return block.total(losses)[:, 0], block.total(slopes), curvature
+    return family.design(block.X, block.y).gram(scores[:, left] * scores[:, right])

@@ -8,10 +8,9 @@ import numpy as np
 from jaxlogreg.families import Family
 from jaxlogreg.inference import robust
 from jaxlogreg.inference.distributions import critical_value, normal_p_values
-from jaxlogreg.inference.fitted import Fitted, term_names
+from jaxlogreg.inference.fitted import Fitted, shown_columns, term_names
 from jaxlogreg.inference.statistics import has_errors
 from jaxlogreg.inputs.keywords import checking_keywords
-from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.planning.result import Result
 from jaxlogreg.solvers.status import Status
 
@@ -52,18 +51,21 @@ def reference_index(model: Fitted, reference: Any) -> int:
     return classes.index(reference)
 
 
-def estimates(result: Result, family: Family | None, reference: int = 0) -> np.ndarray:
+def estimates(result: Result, family: Family, reference: int | None = 0) -> np.ndarray:
     """(M, K, 1 + d): ±inf where separated, NaN where aliased; softmax's against a class."""
-    theta = family.against_reference(result.theta, reference) if family else result.theta
+    theta = family.reported(result.theta)
+    theta = theta if reference is None else family.against_reference(theta, reference)
     with np.errstate(invalid="ignore"):
         theta = np.where(result.divergence == 0, theta, result.divergence * np.inf)
     has_none = (result.status == Status.INVALID) | (result.status == Status.ONE_CLASS)
     return np.where(result.aliased[:, None] | has_none[:, None, None], np.nan, theta)
 
 
-def found_estimates(result: Result) -> np.ndarray:
+def found_estimates(result: Result, family: Family) -> np.ndarray:
     """As `estimates`, against no class, and NaN for a fit that did not finish."""
-    return np.where(has_errors(result, False)[:, None, None], estimates(result, None), np.nan)
+    return np.where(
+        has_errors(result, False)[:, None, None], estimates(result, family, None), np.nan
+    )
 
 
 def wald_columns(estimate: np.ndarray, std_error: np.ndarray, level: float) -> Columns:
@@ -80,18 +82,17 @@ def wald_columns(estimate: np.ndarray, std_error: np.ndarray, level: float) -> C
         }
 
 
-def arranged(
-    numbers: Columns, schema: Schema, classes: np.ndarray, has_intercept: bool, reference: int
-) -> Columns:
+def arranged(numbers: Columns, model: Any, reference: int | None) -> Columns:
     """Arrays (M, K, 1 + d) as columns, by model, then class, then term."""
-    shape = numbers["estimate"].shape
-    is_shown = np.ones(shape, bool)
-    is_shown[..., 0] = has_intercept
-    is_shown[:, reference] &= shape[1] == 1
-    labels = {"term": np.broadcast_to(np.array(term_names(schema), object), shape)}
-    if classes.shape[-1] > 2:
+    shape, shown, family = numbers["estimate"].shape, shown_columns(model), model.family
+    classes = model.classes.reshape(-1, family.n_classes)
+    names = [term_names(model, own) for own in (classes if family.is_ordered else classes[:1])]
+    names = np.array(names or [[""] * shape[2]], object)[:, None]
+    labels = {"term": np.broadcast_to(names[: shape[0] or 1], shape)}
+    if family.n_predictors > 1:
         labels = {"class": np.broadcast_to(classes.reshape(*shape[:2], 1), shape), **labels}
-    return {name: values[is_shown] for name, values in (labels | numbers).items()}
+    outputs = np.arange(shape[1]) != (reference if family.has_shift else None)
+    return {name: own[:, outputs][..., shown].ravel() for name, own in (labels | numbers).items()}
 
 
 def term_table(
@@ -99,9 +100,7 @@ def term_table(
 ) -> tuple[Columns, str]:
     """The columns, and what kind of standard errors they hold."""
     numbers, kind = term_numbers(model, options, with_errors)
-    reference = reference_index(model, options.reference)
-    has_intercept = model.settings.fit_intercept
-    return arranged(numbers, model.schema, model.classes, has_intercept, reference), kind
+    return arranged(numbers, model, reference_index(model, options.reference)), kind
 
 
 def term_numbers(
@@ -114,7 +113,7 @@ def term_numbers(
     is_ordinary = has_errors(model.result, known.is_penalised) & with_errors
     if is_other or (known.lacks_errors & is_ordinary).any() or (reference and is_ordinary.all()):
         covariance, kind, _ = robust.choose(model, options.cov, options.cluster, options.data)
-        std_error = covariance.std_errors(reference)
+        std_error = covariance.std_errors(model.family, reference)
     numbers = wald_columns(
         estimates(model.result, model.family, reference), std_error, options.level
     )

@@ -15,13 +15,15 @@ from jaxlogreg.inputs.dataset import (
     Dataset,
     assemble,
     eager,
+    missing_groups,
     pandas_index,
     read_arrays,
-    read_features,
+    read_grouped,
 )
+from jaxlogreg.inputs.grouping import used_rows
+from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.objective import terms
-from jaxlogreg.objective.objective import Objective
-from jaxlogreg.planning.problem import Problem
+from jaxlogreg.planning.problem import Problem, dense_if_cheap
 from jaxlogreg.planning.result import Result
 from jaxlogreg.routes.direct import objective_of
 from jaxlogreg.rows.threads import Arithmetic
@@ -45,9 +47,13 @@ class Training:
 
     dataset: Dataset
     problem: Problem
-    objective: Objective
     copies: np.ndarray
     unit: np.ndarray
+
+    @property
+    def weights(self) -> np.ndarray:
+        """With none on the rows that absorbed effects leave out."""
+        return self.copies * self.unit * (not self.problem.is_grouped or self.problem.X.is_used)
 
     @cached_property
     def variables(self) -> dict[str, np.ndarray]:
@@ -71,13 +77,16 @@ def measure_problem(
     """`weights` and `trials` are the two factors (M, n) of the problem's weights."""
     found = measure(problem, result, kind, not is_intact)
     loss, cost = fitted_loss(problem, result, found.total_weight), result.cost * found.total_weight
-    if is_intact and (is_lost := _differs(found.loss - loss + cost, cost, result, found)).any():
+    is_checked = is_intact and not problem.is_grouped  # which is measured as it is fitted
+    if is_checked and (is_lost := _differs(found.loss - loss + cost, cost, result, found)).any():
         found = measure(problem, result, kind, is_lost)
     if trials is None:
         return found
     # Each row is one observation, whose likelihood includes the binomial coefficient.
-    weights = 1.0 if weights is None else weights
-    successes = np.rint(problem.y * trials)
+    weights, y = 1.0 if weights is None else weights, problem.y
+    if problem.is_grouped:
+        weights, y = weights * problem.X.is_used, problem.X.plain.y
+    successes = np.rint(y * trials)
     orders = gammaln(1 + trials) - gammaln(1 + successes) - gammaln(1 + trials - successes)
     counted = np.where(found.weight_kind[:, None] == "frequency", weights, weights > 0)
     counted = counted * (trials > 0)
@@ -88,12 +97,14 @@ def measure_problem(
     )
 
 
-def _differs(cost: np.ndarray, known: np.ndarray, result: Result, found: Statistics) -> np.ndarray:
-    """(M,), for sums over the rows."""
+def _differs(
+    cost: np.ndarray, known: np.ndarray, result: Result, found: Statistics, share: float = 1e-10
+) -> np.ndarray:
+    """(M,), for sums over the rows that should agree to this `share`."""
     center = np.nan_to_num(found.center, posinf=0, neginf=0)
     # A linear predictor is rounded at the size of its parts, which is large for a year.
     parts = abs(result.theta[..., 0]) + abs(result.theta[..., 1:] * center[:, None]).sum(-1)
-    slack = (1e-10 + 1e-15 * parts.max(-1)) * abs(known)
+    slack = (share + 1e-15 * parts.max(-1)) * abs(known)
     # A separated fit's cost is a limit, which may be zero.
     slack += 1e-12 * found.total_weight * (result.status == Status.SEPARATED)
     has_cost = (result.status != Status.INVALID) & (result.status != Status.ONE_CLASS)
@@ -105,16 +116,21 @@ def is_intact(model: Any) -> bool:
 
 
 def measure_dataset(
-    model: Fitted, dataset: Dataset, is_intact: bool = True, kind: Any = None
+    result: Result,
+    settings: Settings,
+    dataset: Dataset,
+    is_intact: bool = True,
+    kind: Any = None,
+    problem: Problem | None = None,
 ) -> Statistics:
     """A model that has statistics passes their `kind` of weights, which then stands."""
     weights, trials = (
         own if own is None else own[None] for own in (dataset.weights, dataset.trials)
     )
-    kind = dataset.weight_kind(model.settings) if kind is None else kind
+    kind = dataset.weight_kind(settings) if kind is None else kind
     with Arithmetic():
-        problem = dataset.problem(model.settings)
-        found = measure_problem(problem, model.result, kind, weights, trials, is_intact)
+        problem = problem or dataset.problem(settings)
+        found = measure_problem(problem, result, kind, weights, trials, is_intact)
     return replace(found, n_dropped=np.full(problem.n_models, dataset.n_dropped))
 
 
@@ -131,35 +147,44 @@ def training_data(model: Fitted, data: Any = None) -> Training:
             "This needs the training rows, which a saved, pickled or streamed model does not "
             "hold. Pass them as data=: the data frame for a formula, else (X, y)."
         )
-    known, problem = model.fit_statistics, dataset.problem(model.settings)
     with Arithmetic():
+        known, problem = model.fit_statistics, dataset.problem(model.settings)
         objective, _ = objective_of(problem.with_penalty(firth=False))
         loss = objective.sum(terms.loss_sum, model.result.theta)[:, 0]
         fitted = fitted_loss(problem, model.result, known.total_weight)
         fitted = np.where(np.isnan(known.loss), fitted, known.loss)
-        if _differs(loss, fitted, model.result, known).any():
+        # Groups' effects are found anew, and so only to the tolerance of that search.
+        if _differs(loss, fitted, model.result, known, 1e-8 if dataset.groups else 1e-10).any():
             raise ChangedData
     ones = np.ones(problem.n_rows)
     weights, trials = (ones if own is None else own for own in (dataset.weights, dataset.trials))
     if known.is_sampling.any():
-        return Training(dataset, problem, objective, ones, weights * trials)
-    return Training(dataset, problem, objective, weights, trials)
+        return Training(dataset, problem, ones, weights * trials)
+    return Training(dataset, problem, weights, trials)
 
 
 def _read_again(model: Fitted, data: Any) -> Dataset:
     """`data` is a frame, (X, y), or a dict of the data arguments that the fit was given."""
     schema, settings = model.schema, model.settings
     main = ("X", "y") if schema.formula is None else ("data",)
+    grouping = schema.grouping
+    main += (grouping.kind,) if grouping and schema.formula is None else ()
     if isinstance(data, tuple):
         data = dict(zip((*main, *_ROLES), data, strict=False))
     given = data if isinstance(data, Mapping) else {"data": data}
     if not set(main) <= given.keys() <= {*main, *_ROLES}:
-        usual = "(X, y)" if schema.formula is None else "the data frame"
+        usual = f"({', '.join(main)})" if schema.formula is None else "the data frame"
         raise TypeError(
             f"data must be {usual}, or a dict with {', '.join(main)} and any of {', '.join(_ROLES)}"
         )
     if schema.formula is None or schema.encoder is None:
-        dataset = read_arrays(settings=settings, **given)
+        if grouping is None:
+            dataset = read_arrays(settings=settings, **given)
+        else:
+            rest = {name: own for name, own in given.items() if name != grouping.kind}
+            labels = {grouping.kind: given[grouping.kind]}
+            dataset = read_grouped(settings=settings, given=labels, **rest)[0]
+            dataset = replace(dataset, schema=schema)
         dataset = replace(dataset, frame=eager(given["X"]) if is_frame(given["X"]) else None)
     else:
         columns = {role: given.get(role, schema.columns.get(role)) for role in _ROLES}
@@ -181,19 +206,22 @@ def _encoded_again(model: Fitted, frame: Any, columns: dict[str, Any]) -> Datase
     require_aligned(data=frame, **columns)
     expressions = [*(factor.expression for factor in encoder.factors), *encoder.offsets]
     names = [*encoder.variables, *encoder.offset_variables]
+    groups = schema.grouping.read(frame) if schema.grouping else []
     response = encode_formula(
         f"{split_sides(schema.formula)[0]} ~ 1",
         frame,
-        columns=columns | {"terms": np.where(table.missing(names), np.nan, 0)},
+        columns=columns
+        | {"terms": np.where(table.missing(names), np.nan, 0)}
+        | missing_groups(groups),
         context={name: value for own in expressions for name, value in own.context.items()},
     )
     kept, per_row = response.kept, {role: response.columns[role] for role in _ROLES}
     values = table.values(names, kept)
     factors = [factor.expression.evaluate(values, kept) for factor in encoder.factors]
-    X, _ = read_features(encoder.matrix(factors, len(response.y)), model.settings)
+    X = dense_if_cheap(encoder.matrix(factors, len(response.y)))
     if encoder.offsets:
         offset, given = sum_offsets(encoder.offsets, values, kept), per_row["offset"]
         per_row["offset"] = offset if given is None else offset + given
     dataset = assemble(X, response.y, response.level_order, schema, model.settings, **per_row)
-    index = pandas_index(frame)
-    return replace(dataset, kept=kept, n_dropped=response.n_dropped, frame=frame, index=index)
+    rows = {"kept": kept, "n_dropped": response.n_dropped, "index": pandas_index(frame)}
+    return replace(dataset, frame=frame, groups=tuple(used_rows(g, kept) for g in groups), **rows)

@@ -89,7 +89,7 @@ def variable_values(schema: Schema, training: Training, name: str) -> np.ndarray
         return np.full(training.problem.n_rows, levels[0])
     if not columns:
         return training.variables[name]
-    part = training.problem.X[:, list(columns)]
+    part = training.dataset.X[:, list(columns)]
     if levels is None:
         return (part if isinstance(part, np.ndarray) else part.toarray())[:, 0].astype(np.float64)
     codes = part @ np.arange(len(levels) - len(columns), len(levels))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxlogreg.inputs.arrays import require_finite
-from jaxlogreg.tabular.levels import MAX_LEVELS, Categorical
+from jaxlogreg.tabular.levels import MAX_LEVELS, Categorical, OrderedLevels
 
 if TYPE_CHECKING:
     from jaxlogreg.tabular.encoder import Encoder
@@ -18,7 +18,7 @@ class Codebook:
         self._name, self._most = name, most
         self._codes: dict[Any, int] = {}
         self._declared: dict[Any, None] = {}
-        self._has_own_order = False
+        self._has_own_order = self._is_ranked = False
 
     def __len__(self) -> int:
         return len(self._codes)
@@ -34,13 +34,15 @@ class Codebook:
 
     def in_order(self) -> tuple[Any, ...]:
         """Sorted, unless the chunks declare another order."""
-        if self._has_own_order:
-            known = self._declared | self._codes
-            return tuple(level for level in known if level in self._codes)
+        if self._has_own_order or self._is_ranked:
+            known = (level for level in self._declared | self._codes if level in self._codes)
+            return OrderedLevels(known) if self._is_ranked else tuple(known)
         return tuple(sorted(self._codes, key=_sort_key))
 
     def encode(self, values: Categorical) -> np.ndarray:
         if values.declared and not self._declared.keys() >= set(values.levels):
+            # Chunks that declare different levels leave their order in doubt.
+            self._is_ranked = values.ordered and not self._declared
             self._declared |= dict.fromkeys(values.levels)
             self._has_own_order |= list(values.levels) != sorted(values.levels, key=_sort_key)
         codes = np.zeros(len(values.levels), np.int32)

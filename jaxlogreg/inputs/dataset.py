@@ -7,15 +7,18 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxlogreg.families import family_for
+from jaxlogreg.families import Logit
+from jaxlogreg.groups import GROUPED
 from jaxlogreg.inputs import arrays
 from jaxlogreg.inputs.alignment import require_aligned
-from jaxlogreg.inputs.labels import Labels, encode_counts, encode_labels
+from jaxlogreg.inputs.grouping import KINDS, Grouping, read_labels, used_rows
+from jaxlogreg.inputs.labels import Labels, encode_counts, encode_labels, encode_probabilities
 from jaxlogreg.inputs.problem import build_problem, standardized
 from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.planning.problem import Problem, dense_if_cheap
 from jaxlogreg.tabular.frames import collected, encode_frame, is_frame
+from jaxlogreg.tabular.levels import Categorical
 
 _PLAIN = frozenset({type(None), float, np.ndarray})
 WEIGHT_KINDS = ("frequency", "ambiguous", "sampling")
@@ -33,7 +36,7 @@ class Dataset:
 
     X has not been searched for NaN: a fit meets any that there is in its first pass.
     `kept` lists the rows of the caller's `frame` that are here, if `n_dropped` were left out.
-    `index` is that of the caller's pandas objects.
+    `index` is that of the caller's pandas objects. `groups` has each variable of the schema's grouping.
     """
 
     X: Any
@@ -46,6 +49,7 @@ class Dataset:
     n_dropped: int = 0
     frame: Any = None
     index: Any = None
+    groups: tuple[Categorical, ...] = ()
 
     def weight_kind(self, settings: Settings) -> str | None:
         """One of `WEIGHT_KINDS`, or None without weights."""
@@ -53,10 +57,14 @@ class Dataset:
 
     def problem(self, settings: Settings) -> Problem:
         """One model, or for one-vs-all a model for each class."""
-        return standardized(self.unstandardized(settings), settings)
+        plain = standardized(self.unstandardized(settings), settings)
+        if (grouping := self.schema.grouping) is None:
+            return plain
+        codes = [own.codes for own in self.groups]
+        return GROUPED[grouping.kind](plain, codes, grouping.facts.get("nodes", 0)).problem()
 
     def unstandardized(self, settings: Settings) -> Problem:
-        family = family_for(len(self.labels.classes), settings.multiclass)
+        family = settings.family_for(len(self.labels.classes))
         weights, trials = (
             None if own is None else own[None] for own in (self.weights, self.trials)
         )
@@ -126,9 +134,8 @@ def read_data(
 ) -> tuple[Dataset, Settings]:
     """From arrays, or from a formula and a data frame in their places."""
     if isinstance(X, str):
-        return read_formula(
-            X, y, settings, {"weights": weights, "offset": offset, "trials": trials}
-        )
+        columns = {"weights": weights, "offset": offset, "trials": trials}
+        return read_formula(refuse_groups(X), y, settings, columns)
     return read_arrays(X, y, settings, weights, offset, trials), settings
 
 
@@ -141,11 +148,65 @@ def read_arrays(
     matrix, schema = read_features(X, settings)
     if offset is not None:
         schema = replace(schema, has_offset=True)
-    labels = arrays.as_column(y, "y", matrix.shape[0])
+    labels = (y, None) if settings.soft_labels else arrays.as_column(y, "y", matrix.shape[0])
     dataset = assemble(matrix, *labels, schema, settings, weights, offset, trials)
     if index is None:
         return dataset
     return replace(dataset, index=index, frame=X if schema.encoder and hasattr(X, "iloc") else None)
+
+
+def read_grouped(
+    X: Any, y: Any, settings: Settings, given: Mapping[str, Any], **per_row: Any
+) -> tuple[Dataset, Settings]:
+    """As `read_arrays`, with labels `given` for one of the `KINDS`."""
+    if len(given) > 1:
+        raise ValueError(f"{' and '.join(given)} cannot be combined")
+    ((kind, labels),) = given.items()
+    has_constant = settings.fit_intercept or not GROUPED[kind].has_intercept
+    data = read_arrays(X, y, replace(settings, fit_intercept=has_constant), **per_row)
+    grouping, groups = read_labels(kind, labels, data.X.shape[0], X)
+    for own in groups:
+        if own.codes.min() < 0:
+            raise ValueError(f"{kind} has a missing value in row {own.codes.argmin()}")
+    return with_groups(data, settings, grouping, groups)
+
+
+def with_groups(
+    data: Dataset, settings: Settings, grouping: Grouping, groups: list[Categorical]
+) -> tuple[Dataset, Settings]:
+    """`groups` are for all of the caller's rows. Strata and absorbed effects hold the intercept."""
+    family, kind = settings.family_for(len(data.labels.classes)), grouping.kind
+    is_weighted = data.weights is not None or data.trials is not None
+    refusals = {
+        "more than two classes, or ordered ones": not family.is_binary,
+        "soft labels or a loss of your own": family.needs_sandwich,
+        "another link than the logit": kind == "strata" and type(family) is not Logit,
+        "weights or trials: give a row for each observation": kind == "strata" and is_weighted,
+        "weights, unless they count rows and weight_kind='frequency' says so": grouping.is_random
+        and data.weight_kind(settings) not in (None, "frequency"),
+        "firth: use a penalty (alpha > 0)": settings.firth,
+        "a compiled loop": settings.compile or not isinstance(settings.solver, str),
+    }
+    for what in filter(refusals.get, refusals):
+        raise ValueError(f"A model with {KINDS[kind]} cannot be fitted with {what}")
+    if not GROUPED[kind].has_intercept:
+        settings = replace(settings, fit_intercept=False)
+    kept = tuple(used_rows(own, data.kept) for own in groups)
+    return replace(data, groups=kept, schema=replace(data.schema, grouping=grouping)), settings
+
+
+def refuse_groups(formula: str) -> str:
+    from jaxlogreg.tabular.group_terms import split_groups
+
+    if terms := split_groups(formula)[1]:
+        raise ValueError(f"A model with {KINDS[terms.kind]} can be fitted only by fit_formula")
+    return formula
+
+
+def missing_groups(groups: list[Categorical]) -> dict[str, np.ndarray]:
+    """A further column for `encode_formula`, which leaves out the rows that have no group."""
+    is_missing = np.any([own.codes < 0 for own in groups], 0)
+    return {"groups": np.where(is_missing, np.nan, 0)} if is_missing.any() else {}
 
 
 def read_formula(
@@ -157,12 +218,25 @@ def read_formula(
 ) -> tuple[Dataset, Settings]:
     """`columns` holds the weights, offset and trials. The formula decides on the intercept."""
     from jaxlogreg.tabular.formulas import encode_formula
+    from jaxlogreg.tabular.group_terms import split_groups
 
+    (rest, terms), data = split_groups(formula), eager(data)
     if not settings.fit_intercept:
-        formula += " - 1"
-    data = eager(data)
+        rest += " - 1"
+        formula = formula if terms else rest
     require_aligned(data=data, **columns)
-    encoded = encode_formula(formula, data, columns=columns, context=context)
+    grouping = terms and Grouping(terms.kind, tuple(map(":".join, terms.columns)), terms.columns)
+    groups = grouping.read(data) if grouping else []
+    has_constant = bool(terms and not GROUPED[terms.kind].has_intercept)
+    encoded = encode_formula(
+        rest,
+        data,
+        columns={**columns, **missing_groups(groups)},
+        context=context,
+        reserved=grouping.variables if grouping else (),
+        has_constant=has_constant,
+    )
+    encoded.columns.pop("groups", None)
     schema = Schema(
         encoded.X.shape[1],
         encoded.encoder,
@@ -171,16 +245,12 @@ def read_formula(
         target=encoded.target,
         columns={role: name for role, name in columns.items() if isinstance(name, str)},
     )
-    settings = replace(settings, fit_intercept=encoded.intercept)
+    settings = replace(settings, fit_intercept=encoded.intercept or has_constant)
     X, _ = read_features(encoded.X, settings)
     dataset = assemble(X, encoded.y, encoded.level_order, schema, settings, **encoded.columns)
-    return replace(
-        dataset,
-        kept=encoded.kept,
-        n_dropped=encoded.n_dropped,
-        frame=data,
-        index=pandas_index(data),
-    ), settings
+    rows = {"kept": encoded.kept, "n_dropped": encoded.n_dropped, "index": pandas_index(data)}
+    dataset = replace(dataset, frame=data, **rows)
+    return with_groups(dataset, settings, grouping, groups) if grouping else (dataset, settings)
 
 
 def eager(data: Any) -> Any:
@@ -206,17 +276,19 @@ def assemble(
     weights = arrays.as_amounts(weights, "weights", n_rows)
     trials = arrays.as_amounts(trials, "trials", n_rows)
     check_frequencies(settings, weights)
-    if trials is None:
-        labels = encode_labels(y, level_order, settings.event, weights)
+    if settings.soft_labels:
+        labels = encode_probabilities(y, n_rows)
+    elif trials is None:
+        labels = encode_labels(y, level_order, settings.event, weights, settings.is_ordered)
     else:
         labels = encode_counts(y, trials, settings.event)
     if settings.class_weight is not None:
         if trials is not None:
             raise ValueError("class_weight does not apply with trials")
         weights = _with_class_weights(weights, labels, settings.class_weight)
-    n_classes = len(labels.classes)
-    offset = arrays.as_offset(offset, n_rows, 1 if n_classes == 2 else n_classes)
     if offset is not None:
+        n_predictors = settings.family_for(len(labels.classes)).n_predictors
+        offset = arrays.as_offset(offset, n_rows, n_predictors)
         arrays.require_finite(offset, "offset")
     return Dataset(X, labels, schema, weights, offset, trials)
 

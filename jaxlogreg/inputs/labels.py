@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from jaxlogreg.families.softmax import SUM_TOLERANCE
 from jaxlogreg.inputs.arrays import as_column, as_numbers, require_finite
 from jaxlogreg.tabular.frames import collected, column_names, is_frame
-from jaxlogreg.tabular.levels import Categorical
+from jaxlogreg.tabular.levels import Categorical, OrderedLevels
 
 MAX_CLASSES = 10_000
 
@@ -16,12 +17,14 @@ MAX_CLASSES = 10_000
 class Labels:
     """`y` is the share of events in each row for two classes, and the class index for more.
 
-    `event` is the index of the event in `classes`, or None beyond two classes.
+    `event` is the index of the event in `classes`, or None beyond two classes and for an ordinal
+    model. Soft labels for more classes are (K, n). Labels are `ranked` if they came in an order.
     """
 
     y: np.ndarray
     classes: np.ndarray
     event: int | None
+    ranked: bool = False
 
     @property
     def indices(self) -> np.ndarray:
@@ -34,6 +37,7 @@ def encode_labels(
     level_order: tuple[Any, ...] | None = None,
     event: Any = None,
     weights: np.ndarray | None = None,
+    is_ordered: bool = False,
 ) -> Labels:
     """Rows of weight zero count as absent, so a label that only they hold is no class."""
     values = _complete(values)
@@ -41,16 +45,52 @@ def encode_labels(
     classes = _distinct(counted)
     _check_classes(classes, values)
     order = np.arange(len(classes))
+    level_order = ranking(classes, level_order) if is_ordered else level_order
     if level_order is not None:
         rank = {level: position for position, level in enumerate(level_order)}
         order = np.argsort([rank[label] for label in classes.tolist()])
-    if len(classes) == 2:
+    if len(classes) == 2 and not is_ordered:
         position = event_position(classes[order], event)
         return Labels(values == classes[order[position]], classes[order], position)
     if event is not None:
         raise ValueError(f"event applies to two classes, but y has {len(classes)}")
     found = np.searchsorted(classes, values).clip(max=len(classes) - 1)
-    return Labels(np.argsort(order).astype(np.int32)[found], classes[order], None)
+    y, is_ranked = np.argsort(order).astype(np.int32)[found], isinstance(level_order, OrderedLevels)
+    return Labels(y, classes[order], None, is_ranked)
+
+
+def ranking(labels: np.ndarray, level_order: tuple[Any, ...] | None) -> tuple[Any, ...] | None:
+    """The order of an ordinal outcome's levels; None where that is the order of the numbers."""
+    if isinstance(level_order, OrderedLevels):
+        return level_order
+    if labels.dtype.kind in "OSU" and any(isinstance(own, str | bytes) for own in labels.flat):
+        raise ValueError(
+            "An ordinal model needs the order of its text labels, and does not assume the "
+            "alphabet's. Give y as an ordered categorical, such as pd.Categorical(y, ['low', "
+            "'high'], ordered=True), or in a formula write ordered(y, levels=c('low', 'high'))."
+        )
+    return None
+
+
+def encode_probabilities(y: Any, n_rows: int) -> Labels:
+    """From the event's (n,), or from each class's (n, K), of which a frame has the names."""
+    shares = as_numbers(y, "y").astype(np.float64)
+    if shares.ndim not in (1, 2) or len(shares) != n_rows:
+        raise ValueError(f"X has {n_rows:,} rows, but y has shape {shares.shape}")
+    require_finite(shares, "y")
+    classes, shares = np.arange(max(shares[0].size, 2)), shares.reshape(n_rows, -1)
+    if shares.shape[1] == 1:
+        shares = np.hstack([1 - shares, shares])
+    elif is_frame(y):
+        classes = np.array(list(map(str, column_names(y))), object)
+    totals = shares.sum(1)
+    if (is_bad := (shares < 0).any(1) | (abs(totals - 1) > SUM_TOLERANCE)).any():
+        raise ValueError(
+            "With soft_labels, y must hold probabilities, and those of a row's classes must add "
+            f"up to 1. Row {is_bad.argmax()} does not."
+        )
+    shares = np.ascontiguousarray(shares.T / totals)
+    return Labels(shares[1], classes, 1) if len(classes) == 2 else Labels(shares, classes, None)
 
 
 def labels_as_codes(y: Any, n_rows: int, first_row: int) -> Categorical:
@@ -63,7 +103,8 @@ def labels_as_codes(y: Any, n_rows: int, first_row: int) -> Categorical:
         codes = (values != levels[0]).astype(np.int32)
     else:
         codes = np.searchsorted(levels, values)
-    found = Categorical(codes, tuple(levels.tolist()), declared=level_order is not None)
+    is_ranked = isinstance(level_order, OrderedLevels)
+    found = Categorical(codes, tuple(levels.tolist()), level_order is not None, is_ranked)
     return found if level_order is None else found.with_levels(_declared_levels(y), "y")
 
 
@@ -148,7 +189,8 @@ def _check_whole(classes: np.ndarray, values: np.ndarray, first_row: int = 0) ->
         row = int((values != np.floor(values)).argmax())
         raise ValueError(
             f"y looks continuous: row {first_row + row} holds {values[row]:g}. Logistic regression "
-            "needs class labels. For proportions, pass the counts of successes as y, with trials=."
+            "needs class labels. For proportions, pass the counts of successes as y, "
+            "with trials=, or say soft_labels=True."
         )
 
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from jaxlogreg.engine.batches import Batch
-from jaxlogreg.families import Family, family_for
+from jaxlogreg.families import Family
 from jaxlogreg.inputs.alignment import require_aligned
 from jaxlogreg.inputs.arrays import as_matrix, as_numbers, from_dlpack, is_sparse
 from jaxlogreg.inputs.dataset import Dataset, check_frequencies, read_features
 from jaxlogreg.inputs.device_stack import DeviceStack, model_homes
-from jaxlogreg.inputs.labels import Labels
+from jaxlogreg.inputs.labels import Labels, ranking
 from jaxlogreg.inputs.member_labels import MemberLabels, encode_member_labels
 from jaxlogreg.inputs.problem import build_problem, standardized
 from jaxlogreg.inputs.schema import Schema
@@ -68,7 +68,7 @@ class Members:
             yield np.array(own), Members(X, kept, schema, self.alpha[own], *per_row)
 
     def family(self, settings: Settings) -> Family:
-        return family_for(self.labels.classes.shape[1], settings.multiclass)
+        return settings.family_for(self.labels.classes.shape[1])
 
     def batch(self, settings: Settings, event: int | None = None) -> Batch:
         """With `event`, the one-vs-all classifiers for that class index."""
@@ -134,6 +134,7 @@ def read_members(
     """`per_row` holds the weights, offset and trials."""
     if model_axis not in (None, 0, 1):
         raise ValueError(f"model_axis must be 0 or 1, not {model_axis!r}")
+    settings.refuse_soft_labels("fit_many")
     if settings.class_weight is not None:
         raise ValueError("class_weight does not apply to a batch: pass each model's weights")
     given = {name: values for name, values in per_row.items() if values is not None}
@@ -155,7 +156,7 @@ def read_members(
             filler = np.nan if values.dtype.kind in "biuf" else None
             values = np.where(values.mask, filler, values.data)  # type: ignore[call-overload]
         values, order = column_values(values)
-        orders.append(order)
+        orders.append(ranking(values, order) if settings.is_ordered else order)
         return values
 
     Y = read(Y, "Y", read_labels)
@@ -172,7 +173,7 @@ def read_members(
         sizes = ", ".join(f"{name} has {count}" for name, count in counts.items() if count != 1)
         raise ValueError(f"The number of models must agree and not be zero, but {sizes}")
     labels = encode_member_labels(Y, orders, settings.event, numbers.get("trials"))
-    if "offset" in numbers and labels.event is None:
+    if "offset" in numbers and labels.event is None and not settings.is_ordered:
         raise ValueError("In a batch, offset applies only to two classes")
     schema = replace(schemas[0], has_offset="offset" in numbers)
     alpha = np.broadcast_to(alpha, max(counts.values()))

@@ -16,8 +16,9 @@ MAX_COEFFICIENTS = 10**9
 """In a path or a batch. These alone take 8 GB."""
 
 
-def check_total_size(n_models: int, n_classes: int, n_columns: int) -> None:
-    each = (1 if n_classes == 2 else n_classes) * (1 + n_columns)
+def check_total_size(n_models: int, n_classes: int, n_columns: int, settings: Settings) -> None:
+    family = settings.family_for(n_classes)
+    each = family.n_predictors * (1 + n_columns) + family.n_own
     # A model's record of its iterations takes about as much room as 100 coefficients.
     if n_models > (most := MAX_COEFFICIENTS // max(each, 100)):
         raise ValueError(
@@ -45,7 +46,12 @@ def build_problem(
     free = np.ones((1, 1 + X.shape[-1]), bool)
     free[0, 0] = settings.fit_intercept
     penalty = _penalty(settings, family, alpha, X.shape[-1])
-    return Problem(X, y, family.each_fit, penalty, free, weights, offset, events)
+    if trials is not None and (family.needs_sandwich or family.is_ordered):
+        raise ValueError(
+            "trials does not go with an ordinal model, soft labels or a loss of your own"
+        )
+    problem = Problem(X, y, family.each_fit, penalty, free, weights, offset, events)
+    return problem.with_family(family) if family.n_own else problem
 
 
 def standardized(problem: Problem, settings: Settings) -> Problem:

@@ -27,10 +27,10 @@ def stays_on_device(X: Any, settings: Settings) -> bool:
     if not isinstance(X, jax.Array) or X.ndim < 2 or not X.size or X.dtype.kind == "c":
         return False
     device = settings.device
-    if settings.compile is False:
+    if settings.compile is False or settings.soft_labels:
         if not X.is_fully_addressable:
             raise ValueError(
-                "Rows in several processes need a compiled loop: leave out compile=False"
+                "Rows in several processes need a compiled loop: leave out compile=False and soft_labels"
             )
         return False
     if len(devices := X.sharding.device_set) > 1:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxlogreg.inputs.arrays import as_matrix, as_numbers, as_offset, is_sparse
+from jaxlogreg.inputs.grouping import Grouping
 from jaxlogreg.tabular.frames import collected, column_names, column_values, is_frame
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ class Schema:
     target: str | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
     first_index: int = 1
+    grouping: Grouping | None = None
 
     @cached_property
     def feature_names(self) -> tuple[str, ...]:
@@ -39,7 +41,7 @@ class Schema:
     def matrix(self, data: Any) -> tuple[Any, np.ndarray | None]:
         """X for new rows, and for a frame which rows lack a value."""
         if self.encoder is not None:
-            data = self._with_named_columns(data)
+            data = self.with_named_columns(data)
             if is_frame(data):
                 return self.encoder.transform(data)
             if self.feature_names != tuple(self.encoder.variables):
@@ -61,7 +63,7 @@ class Schema:
     def offset(self, data: Any, given: Any, n_rows: int, n_outputs: int) -> np.ndarray | None:
         """The whole offset for new rows."""
         given = self.columns.get("offset") if given is None else given
-        data = self._with_named_columns(data, given if isinstance(given, str) else None)
+        data = self.with_named_columns(data, given if isinstance(given, str) else None)
         if isinstance(given, str):
             if not is_frame(data) or given not in column_names(data):
                 raise ValueError(
@@ -78,9 +80,10 @@ class Schema:
         of_formula: Any = self.encoder.offset(data)
         return of_formula if offset is None else of_formula + offset
 
-    def _with_named_columns(self, data: Any, offset: str | None = None) -> Any:
+    def with_named_columns(self, data: Any, offset: str | None = None) -> Any:
         """A frame from a dict of columns, a row as a dict or Series, or a list of dicts."""
         known = [*self.encoder.variables, *self.encoder.offset_variables] if self.encoder else []
+        known += self.grouping.variables if self.grouping else []
         is_row = type(data).__name__ == "Series" and hasattr(data, "index")
         if is_row and any(name in data.index for name in known):
             data = data.to_dict()

@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from jaxlogreg.families import MULTICLASS
+from jaxlogreg.families import MULTICLASS, Family, Logit, family_for, named_family
+from jaxlogreg.inputs.grouping import KINDS
 from jaxlogreg.planning.plan import Options
 from jaxlogreg.solvers.rules import check_nonsmooth_solver, check_solver
 
 FIRTH_STANDS_ALONE = "firth is a penalty of its own: it takes no alpha, path of alphas or bounds"
+THRESHOLDS_ARE_INTERCEPTS = "An ordinal model's thresholds are its intercepts, so it must have one"
 L1_NEEDS_ALPHA = "l1_ratio divides a penalty: also pass its strength as alpha, or use fit_cv"
 
 
@@ -26,6 +28,8 @@ class Settings(Options):
     alpha: Any = None
     l1_ratio: float = 0.0
     fit_intercept: bool = True
+    family: Any = None
+    soft_labels: bool = False
     multiclass: str = "softmax"
     event: Any = None
     weight_kind: str | None = None
@@ -56,17 +60,51 @@ class Settings(Options):
             raise ValueError(L1_NEEDS_ALPHA)
         _check_choice("multiclass", self.multiclass, tuple(MULTICLASS))
         _check_choice("weight_kind", self.weight_kind, (None, "frequency", "sampling"))
-        for name in ("fit_intercept", "standardize", "keep_iterates"):
+        for name in ("fit_intercept", "standardize", "keep_iterates", "soft_labels"):
             _check_choice(name, getattr(self, name), (True, False))
         _check_choice("compile", self.compile, (None, True, False))
         _check_choice("firth", self.firth, (True, False, "separated"))
         has_bounds = self.lower is not None or self.upper is not None
         if self.firth and (has_bounds or np.any(self.alpha)):
             raise ValueError(FIRTH_STANDS_ALONE)
+        if self.family is not None or self.soft_labels:
+            self._check_family(named_family(self.family))
+
+    def _check_family(self, family: Family) -> None:
+        is_other, is_ordered = type(family) is not Logit, family.is_ordered
+        is_ovr, is_soft = self.multiclass == "ovr", self.soft_labels
+        refusals = {
+            "firth applies only to the logit; use a penalty (alpha > 0)": self.firth and is_other,
+            "multiclass='ovr' applies only to the logit, on labels": is_ovr
+            and (is_other or is_soft),
+            THRESHOLDS_ARE_INTERCEPTS: is_ordered and not self.fit_intercept,
+            "event does not apply to ordered classes": is_ordered and self.event is not None,
+            "soft_labels does not go with an ordinal model, firth, event or class_weight": is_soft
+            and (
+                is_ordered or self.firth or self.event is not None or self.class_weight is not None
+            ),
+        }
+        for message in filter(refusals.get, refusals):
+            raise ValueError(message)
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.family is not None and named_family(self.family).is_ordered
+
+    def family_for(self, n_classes: int, event: int | None = 1) -> Family:
+        return family_for(n_classes, self.family, self.multiclass, event, self.soft_labels)
+
+    def refuse_soft_labels(self, where: str) -> None:
+        if self.soft_labels:
+            raise ValueError(
+                f"soft_labels applies to fit, fit_formula and fit_path, not to {where}"
+            )
 
     @classmethod
     def from_keywords(cls, keywords: dict[str, Any]) -> "Settings":
         known = [field.name for field in fields(cls)]
+        for name in keywords.keys() & KINDS.keys():
+            raise TypeError(f"{name}= is an option of fit alone. In fit_formula, it is a term.")
         for name in keywords.keys() - set(known):
             hint = "".join(
                 f" Did you mean {match!r}?" for match in get_close_matches(name, known, 1)

@@ -60,7 +60,11 @@ class Survey:
         # Nearly as many labels as rows are refused, so each label is repeated.
         repeated = np.arange(min(self._reader.n_rows, 2 * len(values))) % len(values)
         self._labels = encode_labels(
-            values[repeated], codebook.in_order(), settings.event, sums[repeated, 0]
+            values[repeated],
+            codebook.in_order(),
+            settings.event,
+            sums[repeated, 0],
+            settings.is_ordered,
         )
         index, n_classes = self._labels.indices[: len(values)], len(self._labels.classes)
         self._factors = None
@@ -73,7 +77,7 @@ class Survey:
         self._class_weights = np.bincount(self._labels.y[: len(values)], sums[:, 0], n_classes)
         self._offset_sums = sums[:, 1:].sum(0)
         self.total_weight = float(self._class_weights.sum())
-        if len(self._offset_sums) not in (0, wanted := 1 if n_classes == 2 else n_classes):
+        if len(self._offset_sums) not in (0, wanted := settings.family_for(n_classes).n_predictors):
             raise ValueError(
                 f"With {n_classes} classes, offset must have {wanted} values for each row, "
                 f"not {len(self._offset_sums)}"

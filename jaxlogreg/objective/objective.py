@@ -27,6 +27,7 @@ class NullModel(NamedTuple):
     cost: Array
     invalid: Array
     lacks_class: Array
+    n_own: int = 0
 
 
 class Prior(Protocol):
@@ -83,6 +84,15 @@ class Objective:
         cost = each.divide(each.column(loss) + each.dot(pull, theta) / 2, weight)
         return Point(theta, cost, (slope.reshape(pull.shape) + pull) * self.free / weight)
 
+    def gram(self, sums: Array | None = None) -> Array:
+        """(M, 1 + d, 1 + d), from the `sums` of `terms.gram`. Own parameters depend on no column."""
+        sums = self.rows.sum(terms.gram) if sums is None else sums
+        xp, width, n_stored = namespace(sums), 1 + self.center.shape[1], sums.shape[1]
+        if width == n_stored:
+            return sums
+        own = xp.diag(xp.arange(width) >= n_stored) * self.total_weight.max()
+        return xp.pad(sums, ((0, 0), *[(0, width - n_stored)] * 2)) + own
+
     def hessian_times(self, theta: Array, vector: Array) -> Array:
         product = self.sum(terms.hessian_times, theta, self.by_output(vector))
         return (product.reshape(vector.shape) + self.ridge * vector) * self.free / self.total_weight
@@ -106,13 +116,18 @@ def prepare(
     total_weight = totals.class_weights.sum(-1, keepdims=True) * per_model
     shares, has_intercept = totals.class_weights / total_weight, free[:, :1]
     lacks_class = (shares <= 0).any(-1, keepdims=True)
-    intercept = family.without_shift(family.intercept_for(shares) - totals.offset / total_weight)
+    offset = totals.offset[:, : family.n_outputs] / total_weight
+    intercept = family.without_shift(family.intercept_for(shares) - offset)
     intercept = xp.where(has_intercept & xp.isfinite(intercept), intercept, 0)
+    theta = (intercept[:, :, None] * (xp.arange(free.shape[-1]) == 0)).reshape(ridge.shape)
+    if family.n_own:
+        theta = xp.concatenate([theta[:, : -family.n_own], family.own_for(shares)], 1)
     null = NullModel(
-        theta=(intercept[:, :, None] * (xp.arange(free.shape[-1]) == 0)).reshape(ridge.shape),
+        theta=theta,
         cost=xp.where(lacks_class, 1, -dot(shares, xp.log(shares))),
         invalid=(totals.n_invalid > 0) | ~(total_weight > 0) | (ridge < 0).any(-1, keepdims=True),
         lacks_class=lacks_class & has_intercept,
+        n_own=family.n_own,
     )
     free = xp.concatenate([free] * family.n_outputs, -1)
     prior = prior and prior.prepared(rows, per_model)

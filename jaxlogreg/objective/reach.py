@@ -35,8 +35,9 @@ class Reach(NamedTuple):
     strain: Array
 
     @classmethod
-    def bounded_by(cls, drift: Array, move: Array) -> tuple["Reach", Array]:
+    def bounded_by(cls, family: Family, drift: Array, move: Array) -> tuple["Reach", Array]:
         """From the largest changes of any linear predictor; and where those are harmless."""
+        drift, move = family.steepness * drift, family.steepness * move
         strain = move * namespace(drift).exp(drift)
         is_harmless = (drift <= HARMLESS_DRIFT) & (strain <= HARMLESS_STRAIN)
         return cls(drift**POWER, move**POWER, strain**POWER), is_harmless
@@ -46,7 +47,8 @@ def reach_powers(
     block: Block, family: Family, theta: Array, travelled: Array, step: Array
 ) -> Reach:
     """`travelled` is the change of `theta` since the Hessian was measured."""
-    xp, changes = namespace(theta), [block.X.times(travelled), block.X.times(step)]
+    xp, design = namespace(theta), family.design(block.X, block.y)
+    changes = [design.times(travelled), design.times(step)]
 
     def largest(values: Array, weights: Array | None) -> Array:
         if weights is not None:
@@ -54,7 +56,7 @@ def reach_powers(
         return abs(values).max((1, 2))[:, None]
 
     def by_rows(eta: Array, y: Array, weights: Array | None, since: Array, move: Array) -> Reach:
-        before, now = (derivatives.pearson_variance(family, at, y) for at in (eta - since, eta))
+        before, now = (derivatives.leeway(family, at, y) for at in (eta - since, eta))
         expected, by_now = (
             derivatives.curvature_times(family, at, y, move) for at in (eta - since, eta)
         )
@@ -69,15 +71,17 @@ def reach_powers(
         return Reach(*(largest(own, weights) ** POWER for own in (drift, share(by_now), strain)))
 
     drift, move = xp.broadcast_arrays(*(largest(own, None) for own in changes))
-    reach, is_harmless = Reach.bounded_by(drift, move)
+    reach, is_harmless = Reach.bounded_by(family, drift, move)
     if xp is not np:
         return lax.cond(
             is_harmless.all(),
             lambda: reach,
-            lambda: by_rows(terms.linear_predictor(block, theta), block.y, block.weights, *changes),
+            lambda: by_rows(
+                terms.linear_predictor(block, family, theta), block.y, block.weights, *changes
+            ),
         )
     if len(doubtful := (~is_harmless[:, 0]).nonzero()[0]):
-        given = terms.linear_predictor(block, theta), block.y, block.weights, *changes
+        given = terms.linear_predictor(block, family, theta), block.y, block.weights, *changes
         found = by_rows(*(own if own is None or len(own) == 1 else own[doubtful] for own in given))
         for bound, own in zip(reach, found, strict=True):
             bound[doubtful] = own

@@ -18,8 +18,8 @@ class Totals(NamedTuple):
     n_invalid: Array
 
 
-def linear_predictor(block: Block, theta: Array) -> Array:
-    eta = block.X.times(theta)
+def linear_predictor(block: Block, family: Family, theta: Array) -> Array:
+    eta = family.predictors(block.X, block.y, theta)
     if block.offset is not None:
         eta = eta + block.offset
     if len(eta) < len(block.y):
@@ -29,9 +29,9 @@ def linear_predictor(block: Block, theta: Array) -> Array:
 
 def row_weights(block: Block) -> Array:
     """(M, 1, n)."""
-    return (namespace(block.y).ones_like(block.y[:1]) if block.weights is None else block.weights)[
-        :, None
-    ]
+    if block.weights is None:
+        return namespace(block.y).ones((1, 1, block.y.shape[-1]), block.y.dtype)
+    return block.weights[:, None]
 
 
 def totals(block: Block, family: Family) -> Totals:
@@ -46,18 +46,19 @@ def totals(block: Block, family: Family) -> Totals:
 
 
 def loss_sum(block: Block, family: Family, theta: Array) -> Array:
-    return block.total(derivatives.loss(family, linear_predictor(block, theta), block.y))
+    return block.total(derivatives.loss(family, linear_predictor(block, family, theta), block.y))
 
 
 def loss_and_gradient(block: Block, family: Family, theta: Array) -> tuple[Array, Array]:
-    losses, slopes = derivatives.loss_and_slope(family, linear_predictor(block, theta), block.y)
-    return block.total(losses), block.X.transpose_times(block.weighted(slopes))
+    eta, design = linear_predictor(block, family, theta), family.design(block.X, block.y)
+    losses, slopes = derivatives.loss_and_slope(family, eta, block.y)
+    return block.total(losses), design.transpose_times(block.weighted(slopes))
 
 
 def hessian_times(block: Block, family: Family, theta: Array, vector: Array) -> Array:
-    eta, change = linear_predictor(block, theta), block.X.times(vector)
-    curved = derivatives.curvature_times(family, eta, block.y, change)
-    return block.X.transpose_times(block.weighted(curved))
+    eta, design = linear_predictor(block, family, theta), family.design(block.X, block.y)
+    curved = derivatives.curvature_times(family, eta, block.y, design.times(vector))
+    return design.transpose_times(block.weighted(curved))
 
 
 def moments(block: Block) -> tuple[Array, Array]:
@@ -71,10 +72,10 @@ def gram(block: Block) -> Array:
 
 
 def curvature_by_pair(block: Block, family: Family, eta: Array) -> Array:
-    """Each row's weighted second derivatives, for the pairs of outputs in `pairs`."""
+    """Each row's weighted second derivatives for the `pairs` of predictors, to steer by."""
     n_models, size, n_rows = eta.shape
     if size == 1:
-        return block.weighted(derivatives.curvature(family, eta, block.y))
+        return block.weighted(derivatives.steering(derivatives.curvature, family, eta, block.y))
     rows, columns, _ = pairs(size)
     step = (
         max(CURVATURE_ELEMENTS // (n_models * size**2), 64)
@@ -82,7 +83,7 @@ def curvature_by_pair(block: Block, family: Family, eta: Array) -> Array:
         else n_rows
     )
     parts = [
-        derivatives.curvature(family, eta[..., at : at + step], block.y[:, at : at + step])[
+        derivatives.curvature(family, eta[..., at : at + step], block.y[..., at : at + step])[
             :, rows * size + columns
         ]
         for at in range(0, n_rows, step)
@@ -92,7 +93,8 @@ def curvature_by_pair(block: Block, family: Family, eta: Array) -> Array:
 
 def hessian_blocks(block: Block, family: Family, theta: Array) -> Array:
     """The centred Hessian, one block for each pair of outputs: (M, pairs, 1 + d, 1 + d)."""
-    return block.X.gram(curvature_by_pair(block, family, linear_predictor(block, theta)))
+    curvature = curvature_by_pair(block, family, linear_predictor(block, family, theta))
+    return family.design(block.X, block.y).gram(curvature)
 
 
 def join_blocks(blocks: Array, n_outputs: int) -> Array:
@@ -102,6 +104,13 @@ def join_blocks(blocks: Array, n_outputs: int) -> Array:
 
 def hessian_diagonal(block: Block, family: Family, theta: Array) -> tuple[Array, Array]:
     """The Hessian's row for the intercept, and its centred diagonal."""
-    eta = linear_predictor(block, theta)
-    curvature = block.weighted(derivatives.curvature_diagonal(family, eta, block.y))
+    eta = linear_predictor(block, family, theta)
+    if (design := family.design(block.X, block.y)) is not block.X:
+        return design.first_row_and_diagonal(curvature_by_pair(block, family, eta))
+    curvature = curvature_by_output(block, family, eta)
     return block.X.transpose_times(curvature), block.X.gram_diagonal(curvature)
+
+
+def curvature_by_output(block: Block, family: Family, eta: Array) -> Array:
+    kind = derivatives.curvature_diagonal
+    return block.weighted(derivatives.steering(kind, family, eta, block.y))

@@ -49,7 +49,7 @@ def _adjusted(block: Block, family: Family, theta: Array, root: Array) -> tuple[
 
     `root` is R such that RᵀR is the inverse information for the raw columns.
     """
-    eta = terms.linear_predictor(block, theta)
+    eta = terms.linear_predictor(block, family, theta)
     losses, slopes, skews = derivatives.loss_slope_and_skew(family, eta, block.y)
     panels = (block.X.times(root[:, at : at + PANEL]) for at in range(0, root.shape[1], PANEL))
     variance = sum((panel * panel).sum(1, keepdims=True) for panel in panels)

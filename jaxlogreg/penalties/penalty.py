@@ -20,6 +20,7 @@ class Penalty:
     firth      True for Firth's penalty, or "separated" for it only where a model is separated
     modelled   (1, 1 + d): the parameters in Firth's information, if not those that are free
     strikes    how many rounds must look separated to end a fit; 0 where that is ruled out
+    n_own      the last so many of the d columns are a model's own parameters, which stay free
     """
 
     alpha: np.ndarray
@@ -31,6 +32,7 @@ class Penalty:
     firth: bool | str = False
     modelled: np.ndarray | None = None
     strikes: int = 1
+    n_own: int = 0
 
     @property
     def is_smooth(self) -> bool:
@@ -49,12 +51,12 @@ class Penalty:
 
     def ridge(self, n_outputs: int, n_columns: int) -> np.ndarray:
         """The L2 strength on each parameter: (M, P)."""
-        return _by_parameter(self._strength(1 - self.l1_ratio, 2), 0, n_outputs, n_columns)
+        return self._by_parameter(self._strength(1 - self.l1_ratio, 2), 0, n_outputs, n_columns)
 
     def nonsmooth(self, n_outputs: int, n_columns: int) -> Nonsmooth:
         lower, upper = self.bounds(n_columns)
         parts = (self._strength(self.l1_ratio, 1), 0), (lower, -np.inf), (upper, np.inf)
-        return Nonsmooth(*(_by_parameter(own, first, n_outputs, n_columns) for own, first in parts))
+        return Nonsmooth(*(self._by_parameter(*own, n_outputs, n_columns) for own in parts))
 
     def bounds(self, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
         """(1, d) each, infinite where there is none."""
@@ -76,10 +78,24 @@ class Penalty:
         own = {name: getattr(self, name) for name in ("factor", "unit", "lower", "upper")}
         return replace(self, **{k: v[:, index] for k, v in own.items() if v is not None})
 
+    def with_own(self, count: int) -> "Penalty":
+        """For the same columns of X, and `count` own parameters."""
 
-def _by_parameter(
-    by_column: np.ndarray, first: float, n_outputs: int, n_columns: int
-) -> np.ndarray:
-    values = np.empty((len(by_column), n_outputs, 1 + n_columns))
-    values[..., 0], values[..., 1:] = first, by_column[:, None]
-    return values.reshape(len(values), -1)
+        def resized(values: np.ndarray | None, filler: float) -> np.ndarray | None:
+            if values is None:
+                return None
+            stored = values[:, : values.shape[1] - self.n_own]
+            return np.pad(stored, ((0, 0), (0, count)), constant_values=filler)
+
+        fillers = {"factor": 1, "unit": 1, "lower": -np.inf, "upper": np.inf}
+        own: Any = {name: resized(getattr(self, name), filler) for name, filler in fillers.items()}
+        return replace(self, n_own=count, **own)
+
+    def _by_parameter(
+        self, by_column: np.ndarray, if_free: float, n_outputs: int, n_columns: int
+    ) -> np.ndarray:
+        values = np.empty((len(by_column), n_outputs, 1 + n_columns))
+        values[..., 0], values[..., 1:] = if_free, by_column[:, None]
+        if self.n_own:
+            values[..., -self.n_own :] = if_free
+        return values.reshape(len(values), -1)

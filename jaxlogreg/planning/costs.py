@@ -6,7 +6,10 @@ HEAD_PASSES = 3
 
 
 class Shape(NamedTuple):
-    """`row_entries` is how many numbers a row of X stores, and `n_sharing` models read one X."""
+    """`row_entries` is how many numbers a row of X stores, and `n_sharing` models read one X.
+
+    An ordered outcome has `n_cuts` thresholds.
+    """
 
     n_rows: int
     n_columns: int
@@ -14,6 +17,7 @@ class Shape(NamedTuple):
     n_outputs: int = 1
     n_sharing: int = 1
     is_sparse: bool = False
+    n_cuts: int = 0
 
     @property
     def n_parameters(self) -> int:
@@ -61,7 +65,8 @@ class Shape(NamedTuple):
     def pass_work(self) -> float:
         """Work is in multiply-adds of a matrix product. Reading X costs more than using it."""
         per_entry = 90 + 30 * self.n_vectors if self.is_sparse else 20 + 8 * self.n_vectors
-        return self.n_rows * (self.row_entries * per_entry + 250 * self.n_vectors)
+        per_row = 700 + 30 * self.n_cuts if self.n_cuts else 250
+        return self.n_rows * (self.row_entries * per_entry + per_row * self.n_vectors)
 
     @property
     def long_row(self) -> float:

@@ -43,6 +43,11 @@ GROUP_LABELS = 2**24
 SMALL_GROUP = 32
 """Enough models to hide the Python around each step, where more would gain nothing."""
 
+TILE_ELEMENTS = 2**16
+"""A model with groups works on this many linear predictors at a time, which stay in the cache."""
+TILE_THREADS_FROM = 2**16
+"""Rows. From here, its tiles or spans are handed to threads."""
+
 WORKING_SHARE = 1 / 4
 """Of an accelerator's memory, for what is computed from the data."""
 WORKING_COPIES = 4
@@ -56,7 +61,7 @@ class Blocks(NamedTuple):
 
 def host_blocks(job: "Job", has_grams: bool) -> Blocks:
     shape, n_copies = job.shape, job.n_models if job.is_stacked else 1
-    size = BLOCK_PREDICTORS / (job.n_models * shape.n_outputs)
+    size = BLOCK_PREDICTORS / (job.n_models * (shape.n_outputs + shape.n_cuts))
     # Each block adds a whole gradient or Gram matrix, which should be the lesser part of its work.
     if shape.is_sparse:
         size = max(size, 8 * shape.n_columns / (shape.row_entries + 1))
@@ -87,7 +92,9 @@ def program_block_rows(shape: Shape, n_rows: int, memory: int | None) -> int:
         size = min(max(PROGRAM_BLOCK_ELEMENTS // (shape.n_columns + 1), FEWEST_BLOCK_ROWS), 2048)
         return n_rows if n_rows <= 4 * size else 1 << size.bit_length() - 1
     width = shape.n_columns + 1
-    per_row = width * min(shape.n_sharing * shape.n_pairs, width) + shape.n_vectors
+    per_row = width * min(shape.n_sharing * shape.n_pairs, width) + shape.n_vectors * (
+        1 + shape.n_cuts
+    )
     return math.ceil(n_rows / math.ceil(n_rows * per_row / _working_elements(memory)))
 
 
@@ -127,6 +134,21 @@ def model_groups(job: "Job", plan: "Plan", n_models: int, memory: int | None) ->
     else:
         return Groups(_even(n_models, min(most, LARGEST_SHARING)), plan.route == "compiled")
     return Groups(_even(n_models, most), True)
+
+
+def tile_ratio(n_elements: int) -> float:
+    """How much the groups in a tile may differ in size. On few rows, padding is cheaper than calls."""
+    return 1.2 + min(3e4 / n_elements, 3)
+
+
+def n_tiles(n_groups: int, each: int, per_row: int) -> int:
+    """For groups with `each` linear predictors, each of which has `per_row` numbers."""
+    return min(math.ceil(n_groups * each * per_row / BLOCK_ELEMENTS), n_groups)
+
+
+def span_rows(n_columns: int, n_shared_levels: int) -> int:
+    """Each span of an absorbed model adds up sums for all the levels that spans share."""
+    return max(min(TILE_ELEMENTS, BLOCK_ELEMENTS // (n_columns + 1)), 4 * n_shared_levels, 1024)
 
 
 def _even(n_models: int, most: float) -> int:

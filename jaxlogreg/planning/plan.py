@@ -83,7 +83,7 @@ class Options:
 
 
 class Job(NamedTuple):
-    """What a plan depends on. The rows' `place` is "memory", "device" or "stream".
+    """What a plan depends on. The rows' `place` is "memory", "device", "stream" or "groups".
 
     X `is_plain` if it is one dense array in memory. A penalty `is_ridge` if it is L2 alone, on
     every column, and differs between models only by a factor. With `has_own_rows`, each model has
@@ -112,6 +112,7 @@ class Plan(NamedTuple):
     route    "direct": Python drives the loop, and BLAS or SciPy reads X where it lies
              "compiled": the loop is one XLA program
              "stream": as "direct", on rows that are read again for each pass
+             "groups": as "direct", on a likelihood that takes each group's rows together
     solver   "auto", the name of a method, "optax", or "proximal" for an L1 penalty or bounds
     metric   "exact", "pooled" or "diagonal": see `solvers.metric`
     reduction   "rows" to solve in the span of the rows, "columns" on working sets, "entries" on
@@ -149,11 +150,12 @@ def plan_for(job: Job, options: Options, on_accelerator: bool, may_reduce: bool 
     """A job that is already reduced from another is planned without `may_reduce`."""
     shape, (route, reason) = job.shape, _route(job, options, on_accelerator)
     solver = options.solver if isinstance(options.solver, str) else "optax"
-    if route == "stream" and solver == "auto" and _affords_hessians(shape):
+    is_dear = route == "groups" or (route == "stream" and _affords_hessians(shape))
+    if is_dear and solver == "auto":  # a pass costs so much that each should give a Hessian
         solver = "newton"
     reduction = None
     if job.is_smooth:
-        metric = choose_metric(solver, shape, job.may_diverge)
+        metric = choose_metric(solver, shape, job.may_diverge or route == "groups")
         if job.is_ridge and job.is_plain and route == "direct" and _suits_row_space(shape, options):
             reduction = "rows"
     else:
@@ -177,6 +179,8 @@ def _route(job: Job, options: Options, on_accelerator: bool) -> tuple[str, str]:
         raise ValueError("An optax optimiser runs only in a compiled loop: leave out compile=False")
     if job.place == "stream":
         return "stream", "the rows are read again for each pass, which no compiled loop can do"
+    if job.place == "groups":
+        return "groups", "each group's rows are taken together, on the host"
     if job.place != "memory":
         return "compiled", "the data stays on the devices that hold it"
     if options.compile is not None:
@@ -210,7 +214,7 @@ def choose_metric(solver: Any, shape: Shape, may_diverge: bool) -> str:
     affordable = 4 if shape.n_sharing > 1 else 25 if shape.n_outputs > 1 else 150
     if shape.metric_cost("exact") <= affordable and not too_wide:
         return "exact"
-    can_pool = shape.n_vectors > 1 and shape.n_columns <= MAX_DENSE_PARAMETERS
+    can_pool = shape.n_vectors > 1 and shape.n_columns <= MAX_DENSE_PARAMETERS and not shape.n_cuts
     is_cheap = shape.metric_cost("pooled") <= 60 and shape.whitening_cost <= 1 / 4
     return "pooled" if can_pool and is_cheap else "diagonal"
 
@@ -290,9 +294,14 @@ def check_size(job: Job, is_penalised: bool) -> None:
             f"{shape.n_parameters:,} parameters; the limit is {MAX_PARAMETERS:,}. Use fewer "
             "columns, or multiclass='ovr', which fits a few classes at a time."
         )
+    if shape.n_parameters > MAX_DENSE_PARAMETERS and job.place == "groups":
+        raise ValueError(
+            f"Beside its groups the model has {shape.n_parameters:,} parameters, and the limit is "
+            f"{MAX_DENSE_PARAMETERS:,}. Absorb the variables with many levels: y ~ x | a + b."
+        )
     if shape.n_parameters > MAX_DENSE_PARAMETERS and not is_penalised:
         raise ValueError(
             f"Without a penalty, {shape.n_parameters:,} parameters are too many to check for "
             f"dependent columns and separation; the limit is {MAX_DENSE_PARAMETERS:,}. "
-            "Set alpha > 0."
+            "Set alpha > 0, or absorb the variables with many levels: y ~ x | a + b."
         )

@@ -48,8 +48,10 @@ class Source(ABC):
 class Problem:
     """M models to fit. A leading axis of length 1 is shared by all of them.
 
+    A model's own parameters, such as thresholds, count as further columns that X does not store.
+
     X          (n, d), as an array, in CSR form or as a `Source`; or a stack (M, n, d)
-    y          (M, n): the share of events, or class indices
+    y          (M, n): the share of events, or class indices; for soft classes (M, K, n)
     free       (M, 1 + d): which of the intercept and the columns are fitted; the rest stay at 0
     weights    (M, n); beside a `Source`, their total
     offset     (M, K, n)
@@ -77,6 +79,10 @@ class Problem:
 
     @property
     def n_columns(self) -> int:
+        return self.X.shape[-1] + self.penalty.n_own
+
+    @property
+    def n_stored(self) -> int:
         return self.X.shape[-1]
 
     @property
@@ -96,19 +102,24 @@ class Problem:
         return type(self.X) is not np.ndarray and isinstance(self.X, Source)
 
     @property
+    def is_grouped(self) -> bool:
+        return self.has_source and self.X.place == "groups"
+
+    @property
     def shape(self) -> Shape:
         return self.job.shape
 
     @cached_property
     def job(self) -> Job:
-        (n_rows, n_columns), penalty, is_sparse = self.X.shape[-2:], self.penalty, self.is_sparse
-        entries = self.X.nnz / n_rows if is_sparse else n_columns
+        (n_rows, n_stored), penalty, is_sparse = self.X.shape[-2:], self.penalty, self.is_sparse
+        entries = self.X.nnz / n_rows if is_sparse else n_stored
+        n_columns, n_cuts = self.n_columns, self.family.n_cuts
         n_sharing = 1 if self.is_stacked else self.n_models
         may_diverge = bool(penalty.may_diverge.any())
         is_uniform = penalty.unit is None or len(penalty.unit) == 1
         per_row = (self.y, self.weights, self.offset, self.last_column)
         return Job(
-            Shape(n_rows, n_columns, entries, self.n_outputs, n_sharing, is_sparse),
+            Shape(n_rows, n_columns, entries, self.n_outputs, n_sharing, is_sparse, n_cuts),
             self.n_models,
             self.X.place if self.has_source else "memory",
             self.is_stacked,
@@ -120,7 +131,7 @@ class Problem:
             is_smooth=penalty.is_smooth,
             is_ridge=is_uniform
             and not may_diverge
-            and n_columns > n_rows
+            and n_stored == n_columns > n_rows
             and self._has_ridge_on_all,
             has_prior=penalty.firth is True,
         )
@@ -159,6 +170,16 @@ class Problem:
 
     def with_penalty(self, **changes: Any) -> "Problem":
         return replace(self, penalty=replace(self.penalty, **changes))
+
+    def with_family(self, family: Family, n_own: int | None = None) -> "Problem":
+        """By default with that family's own parameters."""
+        n_own = family.n_own if n_own is None else n_own
+        free = np.pad(self.free[:, : 1 + self.n_stored], ((0, 0), (0, n_own)), constant_values=True)
+        return replace(self, family=family, free=free, penalty=self.penalty.with_own(n_own))
+
+    def with_own(self, index: np.ndarray) -> np.ndarray:
+        """Some columns of X, and then those of the own parameters."""
+        return np.append(index, np.arange(self.n_stored, self.n_columns))
 
     def with_alpha(self, alpha: Any) -> "Problem":
         return self.with_penalty(alpha=np.broadcast_to(alpha, (self.n_models, 1)).astype(float))
@@ -217,13 +238,14 @@ class Problem:
         return self.columns(index), np.append(0, 1 + index)
 
     def columns(self, index: np.ndarray) -> "Problem":
-        """The columns of a shared X that the ascending `index` lists."""
+        """The columns of a shared X that the ascending `index` lists, with all own parameters."""
         if len(index) == self.n_columns:
             return self
+        stored = index[: len(index) - self.penalty.n_own]
         if self.has_source:
-            X = self.X.columns(index)
+            X = self.X.columns(stored)
         else:
-            X = dense_if_cheap(self.X[:, index]) if self.is_sparse else self.X.take(index, axis=1)
+            X = dense_if_cheap(self.X[:, stored]) if self.is_sparse else self.X.take(stored, axis=1)
         free = self.free[:, np.append(0, 1 + index)]
         return replace(self, X=X, free=free, penalty=self.penalty.columns(index))
 

@@ -88,6 +88,11 @@ class Result:
         empty: Any = {name: np.empty((count, *own.shape[1:]), own.dtype) for name, own in arrays}
         return Result(**empty, plan=self.plan)
 
+    def after(self, earlier: "Result") -> "Result":
+        """With the iterations of an `earlier` fit counted in."""
+        record = history.join_records(earlier.record, self.record, earlier.n_iter[:, None])
+        return replace(self, n_iter=earlier.n_iter + self.n_iter, record=record)
+
     def with_slots(self, slots: int) -> "Result":
         if self.record.shape[1] == slots:
             return self

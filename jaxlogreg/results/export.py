@@ -12,6 +12,8 @@ def to_sklearn(model: Any) -> Any:
     are sorted, as scikit-learn's always are. Only the predictions carry over, not the options.
     """
     schema, encoder = model.schema, model.schema.encoder
+    if model.family.kind not in ("binary", "softmax", "one-vs-all") or schema.grouping:
+        raise ValueError("scikit-learn's estimator is a plain logit, which this model is not")
     if schema.has_offset or (encoder is not None and encoder.offsets):
         raise ValueError("The model has an offset, which scikit-learn's estimators cannot take")
     if encoder is not None and tuple(encoder.variables) != tuple(schema.feature_names):

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxlogreg.inference import robust, table, training
-from jaxlogreg.inference.fitted import INTERCEPT
+from jaxlogreg.inference import group_summary, robust, table, training
+from jaxlogreg.inference.fitted import refuse_groups, term_names
 from jaxlogreg.inference.statistics import Statistics
 from jaxlogreg.inference.table import table_options
 from jaxlogreg.inputs import prediction
@@ -54,14 +54,11 @@ class Model(ModelBase):
         return self.event_index is not None
 
     @property
-    def theta(self) -> np.ndarray:
-        """`[intercept, *coef]`, with one row for each class beyond two classes."""
-        theta = self.result.theta
-        return theta[0, 0] if self.is_binary else theta.reshape(len(self.classes), -1)
-
-    @property
-    def intercept(self) -> Any:
-        return self.theta[0] if self.is_binary else self.theta[:, 0]
+    def _solved(self) -> np.ndarray:
+        theta, family = self.result.theta, self.family
+        if family.n_predictors > 1:
+            return theta.reshape(len(self.classes), -1)
+        return theta[0, 0, : 1 + self.schema.n_columns + family.n_own]
 
     @property
     def event(self) -> Any:
@@ -83,7 +80,7 @@ class Model(ModelBase):
 
     @property
     def status(self) -> str:
-        return Status(self.result.status.max()).name.lower()
+        return Status(int(self._shown_status(self.result.status.max()))).name.lower()
 
     @property
     def converged(self) -> bool:
@@ -94,7 +91,12 @@ class Model(ModelBase):
         """Cost and gradient size by iteration, from the start on."""
         records = self.result.record
         if len(records) == 1:
-            return as_history(used_entries(records[0]), self.theta.shape)
+            found = as_history(used_entries(records[0]), (*self.theta.shape[:-1], -1))
+            if found.theta is None:
+                return found
+            return found._replace(
+                theta=self.family.public(found.theta[..., : self.theta.shape[-1]])
+            )
         # One-vs-all: the classes' costs add up, as do their squared gradients.
         entries = [used_entries(record) for record in records]
         steps = np.unique(np.concatenate([own[:, 0] for own in entries]))
@@ -113,29 +115,80 @@ class Model(ModelBase):
         return self._terms((self.result.divergence != 0).any((0, 1)))
 
     def _terms(self, chosen: np.ndarray) -> list[str]:
-        return [
-            self.schema.feature_names[index - 1] if index else INTERCEPT
-            for index in np.flatnonzero(chosen)
-        ]
+        if not chosen.any():
+            return []
+        return np.array(term_names(self), object)[chosen].tolist()
 
-    def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
-        """The linear predictor: (n,), or (n, K) beyond two classes. NaN for incomplete rows."""
-        theta = self.theta
-        return prediction.linear_predictors(
-            self.schema, theta.T, X, offset, theta.size // theta.shape[-1]
+    @property
+    def group_effects(self) -> dict[str, Any]:
+        """For each absorbed or random variable, a pandas Series of its levels' effects."""
+        import pandas as pd
+
+        grouping = self.schema.grouping
+        parts = (
+            zip(grouping.names, grouping.levels, grouping.effects, strict=False) if grouping else ()
+        )
+        return {
+            name: pd.Series(own, list(levels), name=name).dropna() for name, levels, own in parts
+        }
+
+    @property
+    def n_left_out(self) -> int:
+        """How many rows were left out as an absorbed level of theirs has only one outcome."""
+        return self.schema.grouping.facts.get("rows_left_out", 0) if self.schema.grouping else 0
+
+    @property
+    def group_sd(self) -> float:
+        """The random intercept's standard deviation."""
+        return group_summary.group_sd(self)
+
+    @property
+    def icc(self) -> float:
+        """The intraclass correlation: the random intercept's share of the latent variance."""
+        return group_summary.intraclass_correlation(self)
+
+    def group_test(self) -> "ChiSquare":
+        """The likelihood-ratio test against no random intercept."""
+        return group_summary.group_test(self)
+
+    def decision_function(self, X: Any, *, offset: Any = None, **groups: Any) -> np.ndarray:
+        """The linear predictor: (n,), or (n, K) for softmax and one-vs-all. NaN for incomplete rows.
+
+        A model that was fitted to arrays takes its groups as `absorb=` or `random_intercept=`.
+        """
+        return self._predictors(X, offset, groups, is_within=False)
+
+    def predictors(self, X: Any, *, offset: Any = None, **groups: Any) -> np.ndarray:
+        """As `decision_function`, but with `strata` the log-odds within each."""
+        return self._predictors(X, offset, groups, is_within=True)
+
+    def _predictors(self, X: Any, offset: Any, groups: Any, is_within: bool) -> np.ndarray:
+        schema, grouping = self.schema, self.schema.grouping
+        for name in groups:
+            if name != getattr(grouping, "kind", None):
+                raise TypeError(f"Unknown option {name!r}: the model has no such groups")
+        eta = prediction.linear_predictors(
+            schema, self._linear.T, X, offset, self.family.n_predictors
+        )
+        if grouping is None or (grouping.kind == "strata" and not is_within):
+            return eta
+        return grouping.applied(
+            eta, schema.with_named_columns(X) if grouping.columns else X, groups
         )
 
-    def predict(self, X: Any, threshold: float = 0.5, *, offset: Any = None) -> np.ndarray:
+    def predict(
+        self, X: Any, threshold: float = 0.5, *, offset: Any = None, **groups: Any
+    ) -> np.ndarray:
         """The event where its probability is at least `threshold`, or the likeliest class.
 
         A row that lacks a value gets None.
         """
-        eta = self.decision_function(X, offset=offset)
+        eta = self.predictors(X, offset=offset, **groups)
         labels = self.classes.take(self.family.class_indices(eta, threshold))
-        return prediction.blank_missing(labels, np.isnan(eta if self.is_binary else eta[:, 0]))
+        return prediction.blank_missing(labels, np.isnan(eta if eta.ndim == 1 else eta[:, 0]))
 
     def _measure(self, data: Dataset) -> Statistics:
-        return training.measure_dataset(self, data, training.is_intact(self))
+        return training.measure_dataset(self.result, self.settings, data, training.is_intact(self))
 
     def _as_public(self, values: np.ndarray) -> Any:
         return float(values[0]) if len(values) == 1 else values
@@ -184,6 +237,8 @@ class Model(ModelBase):
 
     def odds_ratios(self, *options: Any, **named: Any) -> Any:
         """`table`, with its options, on the scale of odds."""
+        if not self.family.has_odds:
+            raise ValueError(f"{self.family.title} gives no odds ratios. Use marginal_effects.")
         columns, _ = table.term_table(self, table_options(*options, **named))
         return table.as_frame(table.odds_ratios(columns))
 
@@ -267,6 +322,7 @@ class Model(ModelBase):
         """`(probability, low, high)`: (n,) for the event, or (n, K) for softmax."""
         from jaxlogreg.inference.predicted import probability_interval
 
+        refuse_groups(self, "intervals for predictions")
         chosen = robust.choose(self, cov, cluster, data)
         eta = self.decision_function(X, offset=offset)
         return probability_interval(self, chosen, X, eta, level)

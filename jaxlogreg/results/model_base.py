@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxlogreg.families import Family, family_for
+from jaxlogreg.families import Family
 from jaxlogreg.inference.statistics import Statistics
 from jaxlogreg.inference.training import ChangedData
 from jaxlogreg.inputs.custody import Loan, take_hold
@@ -16,6 +16,7 @@ from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.planning.plan import Plan
 from jaxlogreg.planning.result import Result
+from jaxlogreg.solvers.status import Status
 
 
 class ModelBase(ABC):
@@ -45,10 +46,12 @@ class ModelBase(ABC):
 
     @property
     @abstractmethod
-    def theta(self) -> np.ndarray: ...
+    def _solved(self) -> np.ndarray:
+        """The solvers' parameters, with the axes of `theta`."""
 
     @abstractmethod
-    def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray: ...
+    def predictors(self, X: Any, *, offset: Any = None) -> np.ndarray:
+        """What the `family` makes probabilities of."""
 
     @abstractmethod
     def _measure(self, data: Any) -> Statistics:
@@ -60,7 +63,33 @@ class ModelBase(ABC):
 
     @cached_property
     def family(self) -> Family:
-        return family_for(self.classes.shape[-1], self.settings.multiclass, self.event_index)
+        family = self.settings.family_for(self.classes.shape[-1], self.event_index)
+        theta = self.result.theta
+        return family.fitted(theta if self.classes.ndim > 1 else theta[0, 0])
+
+    @property
+    def theta(self) -> np.ndarray:
+        """`[intercept, *coef]`, with a row for each class of softmax; or `[*thresholds, *coef]`."""
+        return self.family.public(self._solved)
+
+    @property
+    def thresholds(self) -> np.ndarray:
+        if not self.family.is_ordered:
+            raise AttributeError("Only an ordinal model has thresholds")
+        return self.theta[..., : self.family.n_classes - 1]
+
+    @property
+    def _linear(self) -> np.ndarray:
+        return self.family.linear(self._solved)
+
+    @property
+    def intercept(self) -> Any:
+        """0 where thresholds, strata or absorbed effects take its place."""
+        return self._linear[..., 0][()]
+
+    def _shown_status(self, codes: Any) -> Any:
+        is_local = (codes == Status.CONVERGED) & (not self.family.is_convex)
+        return np.where(is_local, Status.LOCAL_OPTIMUM, codes)
 
     @property
     def plan(self) -> Plan | None:
@@ -69,18 +98,18 @@ class ModelBase(ABC):
 
     @property
     def coef(self) -> np.ndarray:
-        return self.theta[..., 1:]
+        return self._linear[..., 1:]
 
     @property
     def feature_names(self) -> list[str]:
         return list(self.schema.feature_names)
 
-    def predict_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
+    def predict_proba(self, X: Any, *, offset: Any = None, **groups: Any) -> np.ndarray:
         """One column for each class, in the order of `classes`."""
-        return self.family.probabilities(self.decision_function(X, offset=offset))
+        return self.family.probabilities(self.predictors(X, offset=offset, **groups))
 
-    def predict_log_proba(self, X: Any, *, offset: Any = None) -> np.ndarray:
-        return self.family.log_probabilities(self.decision_function(X, offset=offset))
+    def predict_log_proba(self, X: Any, *, offset: Any = None, **groups: Any) -> np.ndarray:
+        return self.family.log_probabilities(self.predictors(X, offset=offset, **groups))
 
     @cached_property
     def fit_statistics(self) -> Statistics:

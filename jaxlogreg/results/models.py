@@ -108,15 +108,11 @@ class Models(ModelBase):
         return values.reshape(len(self), self.family.n_fits * math.prod(values.shape[1:]))
 
     @property
-    def theta(self) -> np.ndarray:
+    def _solved(self) -> np.ndarray:
         theta = self.result.theta
-        if self.event_index is not None:
+        if self.family.n_predictors == 1:
             return theta[:, 0]
         return theta.reshape(*self.classes.shape, 1 + self.schema.n_columns)
-
-    @property
-    def intercept(self) -> np.ndarray:
-        return self.theta[..., 0]
 
     @property
     def cost(self) -> np.ndarray:
@@ -132,7 +128,7 @@ class Models(ModelBase):
 
     @property
     def status(self) -> np.ndarray:
-        return STATUS_NAMES[self.status_codes]
+        return STATUS_NAMES[self._shown_status(self.status_codes)]
 
     @property
     def converged(self) -> np.ndarray:
@@ -159,7 +155,7 @@ class Models(ModelBase):
 
         `offset` is shared, or has the model axis first.
         """
-        theta = self.theta
+        theta = self._linear
         has_own_offsets = offset is not None and np.ndim(offset) == theta.ndim
         is_stack = not is_frame(X) and np.ndim(X) == 3  # `ndim` would copy a Polars frame
         if is_stack or has_own_offsets:
@@ -175,6 +171,8 @@ class Models(ModelBase):
         n_outputs = math.prod(theta.shape[1:-1])
         eta = prediction.linear_predictors(self.schema, columns, X, offset, n_outputs)
         return eta.reshape(len(eta), *theta.shape[:-1]).swapaxes(0, 1)
+
+    predictors = decision_function
 
     def predict(self, X: Any, threshold: float = 0.5, *, offset: Any = None) -> np.ndarray:
         eta = self.decision_function(X, offset=offset)
@@ -216,7 +214,7 @@ class Models(ModelBase):
         numbers = table.wald_columns(
             table.estimates(self.result, self.family), known.std_errors, level
         )
-        is_other = (cov is not None) & (np.where(known.is_sampling, "HC0", "classical") != cov)
+        is_other = (cov is not None) & (np.where(known.is_robust, "HC0", "classical") != cov)
         is_other |= known.lacks_errors | (cluster is not None or ci != "wald")
         has_own_clusters = np.ndim(next(iter(() if cluster is None else cluster), 0)) > 0
         if has_own_clusters and len(cluster) != len(self):
@@ -229,7 +227,7 @@ class Models(ModelBase):
         # A one-vs-all model with an unfinished class must not keep errors of the wrong kind.
         for name in numbers.keys() - {"estimate"}:
             numbers[name][is_other & ~is_wanted.repeat(n_fits)] = np.nan
-        columns = table.arranged(numbers, self.schema, self.classes, self.settings.fit_intercept, 0)
+        columns = table.arranged(numbers, self, 0)
         names = self.positions if self.names is None else np.fromiter(self.names, object)
         n_terms = len(columns["term"]) // max(len(self), 1)
         return table.as_frame({"model": names.repeat(n_terms), **columns})

@@ -1,6 +1,7 @@
 """Fitting a problem's models by its plan, as if nothing were unusual about them."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from jaxlogreg.objective import terms
 from jaxlogreg.planning.plan import FIRTH_IS_CLOSE_FROM, Options, Plan, rough_metric_budget
 from jaxlogreg.planning.problem import Problem
 from jaxlogreg.planning.result import Result
+from jaxlogreg.routes import grouped
 from jaxlogreg.routes.direct import column_deviations, objective_of
 from jaxlogreg.routes.entries import Entries
 from jaxlogreg.routes.smooth import optimise
@@ -24,6 +26,14 @@ def attempt(
     """Call it under `Arithmetic`. `check_rank` is as in `optimise`."""
     if problem.job.has_prior:
         return _attempt_firth(problem, options, start, check_rank)
+    if problem.is_grouped:
+        return grouped.fit_each(problem, options, start, partial(_by_plan, check_rank=check_rank))
+    return _by_plan(problem, options, start, check_rank)
+
+
+def _by_plan(
+    problem: Problem, options: Options, start: np.ndarray | None, check_rank: bool
+) -> Result:
     plan = problem.plan(options)
     if entries := Entries.of(problem, options):
         start = None if start is None else entries.narrowed(start)

@@ -171,8 +171,10 @@ class Columns:
         if problem.is_sparse:
             return direct.rows_of([self.narrow.repeated(how.n_penalties)], self._center, dtype)
 
+        stored = self.index[self.index < problem.n_stored]
+
         def block(rows: slice) -> Block:
-            part = replace(problem.rows(rows), X=columns_of(problem.X[rows], self.index))
+            part = replace(problem.rows(rows), X=columns_of(problem.X[rows], stored))
             return direct.block_of(part, self._center, dtype, True, slice(None))
 
         job = problem.job.with_models(how.n_penalties)

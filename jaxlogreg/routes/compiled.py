@@ -56,7 +56,7 @@ def rows_on_device(problem: Problem, center: np.ndarray) -> Rows:
 
 
 def piece_of(problem: Problem, center: np.ndarray) -> Piece:
-    X, n_rows = problem.X, problem.n_rows
+    X, n_rows, center = problem.X, problem.n_rows, center[:, : problem.n_stored]
     size = partition.program_block_rows(problem.shape, n_rows, hardware.current().memory)
     if problem.is_sparse:
         entries, size = X.tocoo(), n_rows
@@ -84,9 +84,8 @@ class Resident(Source):
     def device_rows(self, problem: Problem) -> DeviceRows:
         n_own_rows = self.arrays.X.sharding.shard_shape(self.shape)[0]
         size = partition.program_block_rows(problem.shape, n_own_rows, hardware.current().memory)
-        return replace(
-            self.arrays, block_rows=size, center=center_of(problem), events=problem.events
-        )
+        center = center_of(problem)[:, : problem.n_stored]
+        return replace(self.arrays, block_rows=size, center=center, events=problem.events)
 
     def rows(self, problem: Problem) -> Rows:
         return CompiledRows(self.device_rows(problem))

@@ -37,11 +37,14 @@ def objective_of(problem: Problem, has_grams: bool = True) -> tuple[Objective, N
 
 def center_of(problem: Problem) -> np.ndarray:
     """A point among the rows (M, d): the median of five, which is exact for a constant column."""
-    X, n_rows = problem.X, problem.n_rows
     if not problem.free[0, 0]:
         return np.zeros((1, problem.n_columns))
-    if problem.has_source:
-        return X.center
+    center = problem.X.center[:, : problem.n_stored] if problem.has_source else _median(problem)
+    return np.pad(center, ((0, 0), (0, n_own))) if (n_own := problem.penalty.n_own) else center
+
+
+def _median(problem: Problem) -> np.ndarray:
+    X, n_rows = problem.X, problem.n_rows
     rows = np.array([[0, n_rows // 4, n_rows // 2, 3 * n_rows // 4, n_rows - 1]])
     if problem.weights is not None:
         used = problem.weights > 0 if problem.is_stacked else (problem.weights > 0).any(0)[None]
@@ -93,6 +96,7 @@ def block_of(
     problem: Problem, center: np.ndarray, dtype: Any, is_copied: bool, rows: slice
 ) -> Block:
     X: Matrix
+    center = center[:, : problem.n_stored]
     if problem.is_sparse:
         X = sparse = Sparse(csr_rows(problem.X, rows), center, dtype, problem.shape.long_row)
         dtype = sparse.dtype
@@ -105,7 +109,7 @@ def block_of(
     weights, offset = problem.weights, problem.offset
     return Block(
         X,
-        own_labels(problem.y[:, rows], problem.events, dtype),
+        own_labels(problem.y[..., rows], problem.events, dtype),
         None if weights is None else weights[:, rows].astype(dtype, copy=False),
         None if offset is None else offset[..., rows].astype(dtype, copy=False),
     )
@@ -117,6 +121,11 @@ def column_deviations(problem: Problem) -> np.ndarray:
         centred = replace(problem, free=np.ones_like(problem.free))
         objective, _ = objective_of(centred, has_grams=False)
         sums, squares = objective.rows.sum(terms.moments)
-        total, squares = sums[:, :1], squares[:, 1:]
-        variance = squares / total - (sums[:, 1:] / total - objective.center) ** 2
-        return np.where(variance > rounding_noise(objective.center)[:, 1:], np.sqrt(variance), 1.0)
+        total, squares, center = (
+            sums[:, :1],
+            squares[:, 1:],
+            objective.center[:, : problem.n_stored],
+        )
+        variance = squares / total - (sums[:, 1:] / total - center) ** 2
+        deviations = np.where(variance > rounding_noise(center)[:, 1:], np.sqrt(variance), 1.0)
+        return np.pad(deviations, ((0, 0), (0, problem.penalty.n_own)), constant_values=1)

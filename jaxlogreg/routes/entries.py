@@ -22,7 +22,7 @@ class Entries:
         if not may_skip_columns(problem.job, options):
             return None
         is_used = np.zeros(problem.n_columns, bool)
-        is_used[problem.X.indices] = True
+        is_used[problem.X.indices] = is_used[problem.n_stored :] = True
         if not 0 < len(used := is_used.nonzero()[0]) <= USED_SHARE * problem.n_columns:
             return None
         return cls(problem, used)

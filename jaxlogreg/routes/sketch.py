@@ -36,7 +36,7 @@ class Sample:
     def focus(self, theta: np.ndarray) -> bool:
         """Add the rows of highest loss at `theta`, if so few rows hold nearly all the curvature."""
         problem = self._problem
-        if theta.size != 1 + problem.n_columns or problem.X.dtype.kind != "f":
+        if problem.n_models > 1 or problem.family.is_vector or problem.X.dtype.kind != "f":
             return False
         curvature = derivatives.curvature(problem.family, *_predictors(self._probe, theta[0]))
         effective_share = curvature.sum() ** 2 / np.vdot(curvature, curvature) / curvature.size
@@ -61,10 +61,10 @@ class Sample:
 
     def _of_rare_classes(self) -> np.ndarray | None:
         problem, n_sampled = self._problem, self._n_sampled
-        if len(problem.y) > 1:
+        if len(problem.y) > 1 or problem.family.has_vector_labels:
             return None
         labels, enough = problem.y[0], min(max(n_sampled / 50, 1000), n_sampled / 10) * self._stride
-        if problem.family.n_classes > 2 or problem.events is not None:
+        if not problem.family.is_binary or problem.events is not None:
             counts = np.bincount(np.nan_to_num(labels).astype(np.intp, copy=False))
             return np.isin(labels, np.flatnonzero(counts < min(enough, n_sampled / len(counts))))
         if np.count_nonzero(labels) < enough:
@@ -72,7 +72,7 @@ class Sample:
         return labels != 1 if np.count_nonzero(labels != 1) < enough else None
 
     def _with_rare_values(self) -> np.ndarray | None:
-        X, center = self._problem.X, self._whole.center[0]
+        X, center = self._problem.X, self._whole.center[0, : self._problem.n_stored]
         is_rare = np.count_nonzero(center != self._probe.X, axis=0) <= 2
         if not is_rare.any() or X.dtype.kind != "f":
             return None

@@ -37,7 +37,7 @@ class Stream(Source):
 
     @property
     def shape(self) -> tuple[int, int]:  # type: ignore[override]
-        return self.n_rows, self.sample.n_columns
+        return self.n_rows, self.sample.X.shape[1]
 
     @property
     def nnz(self) -> int | None:  # type: ignore[override]
@@ -51,9 +51,8 @@ class Stream(Source):
         return self._rows
 
     def columns(self, index: np.ndarray) -> "Stream":
-        return replace(
-            self._through(lambda rows: rows.columns(index)), center=self.center[:, index]
-        )
+        narrow = self._through(lambda rows: rows.columns(rows.with_own(index)))
+        return replace(narrow, center=self.center[:, index])
 
     def model(self, index: int) -> "Stream":
         own = slice(index, index + 1)
@@ -83,7 +82,7 @@ class _FewPasses:
     def sum(self, term: Callable[..., Any], *args: Any) -> Any:
         if term is terms.totals:
             return self._stream.totals
-        if term is reach_powers and (bounds := self._small_reach(*args[2:])):
+        if term is reach_powers and (bounds := self._small_reach(args[0], *args[2:])):
             return bounds
         fused = (terms.loss_and_gradient, terms.hessian_blocks)
         if not self._stream.fuses_hessian or term not in fused:
@@ -108,15 +107,16 @@ class _FewPasses:
                 low, high = np.minimum(low, least, dtype=float), np.maximum(high, most, dtype=float)
         self._ranges = self._ranges or (np.asarray(low), np.asarray(high))
 
-    def _small_reach(self, *changes: np.ndarray) -> Reach | None:
+    def _small_reach(self, family: Family, *changes: np.ndarray) -> Reach | None:
         """Bounds from the columns' ranges, if even they are harmless."""
         if self._ranges is None:
             return None
         low, high = self._ranges
 
         def bound(change: np.ndarray) -> np.ndarray:
-            middle = change[..., 0] + change[..., 1:] @ (low + high) / 2
-            return (abs(middle) + abs(change[..., 1:]) @ (high - low) / 2).max(1, keepdims=True)
+            first, coef, own = np.split(change, [1, 1 + len(low)], -1)
+            middle = abs(first[..., 0] + coef @ (low + high) / 2) + abs(own).max(-1, initial=0)
+            return (middle + abs(coef) @ (high - low) / 2).max(1, keepdims=True)
 
-        reach, is_harmless = Reach.bounded_by(*map(bound, changes))
+        reach, is_harmless = Reach.bounded_by(family, *map(bound, changes))
         return reach if is_harmless.all() else None

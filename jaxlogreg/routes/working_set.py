@@ -144,6 +144,7 @@ class _Path:
         pace, old, entries = self.pace, self.columns, front.entries(self.pace.doubt)
         latest = self.every.objective.by_output(front.theta[max(front.n_done - 1, 0) :])
         is_needed = latest.any((0, 1))[1:]
+        is_needed[self.problem.n_stored :] = True
         room = pace.room(int(is_needed.sum()))
         if old is not None and self.keeps_columns:
             is_needed[old.index] = True  # never dropping a column rules out cycles

@@ -116,14 +116,18 @@ def with_diagonal(matrix: Array, entries: Array) -> Array:
 
 
 def exact_metric(
-    objective: Objective, theta: Array, dtype: Any, steers: bool = False
+    objective: Objective,
+    theta: Array,
+    dtype: Any,
+    steers: bool = False,
+    term: Any = terms.hessian_blocks,
 ) -> ExactMetric:
     """`dtype` is the precision of the objective's Gram matrices.
 
     One that `steers` a solver gives a trace of curvature to a column whose own has underflowed.
     Its rows may lie far on their wrong sides, and the gap must show their pull.
     """
-    family, blocks = objective.family, objective.sum(terms.hessian_blocks, theta)
+    family, blocks = objective.family, objective.sum(term, theta)
     hessian = whole_hessian(blocks, family, objective.ridge) / objective.total_weight[:, :, None]
     of_intercepts = objective.by_output(hessian.diagonal(0, 1, 2))[..., :1]
     noise = (of_intercepts * rounding_noise(objective.center)[:, None]).reshape(theta.shape)
@@ -150,5 +154,5 @@ def diagonal_metric(objective: Objective, theta: Array) -> DiagonalMetric:
 
 def conditioning_of_columns(objective: Objective) -> Array:
     """That of the Gram matrix, which no saturated linear predictor can spoil."""
-    gram = objective.rows.sum(terms.gram)
+    gram = objective.gram()
     return inverse_root(gram, objective.by_output(objective.free)[:, 0], gram.dtype)[1]

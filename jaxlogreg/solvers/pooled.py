@@ -14,7 +14,7 @@ import numpy as np
 from jaxlogreg.backend import Array, matmul, namespace, pytree, static
 from jaxlogreg.cholesky import inverse_root, inverse_sqrt
 from jaxlogreg.design.matrix import grams_of, product
-from jaxlogreg.families import Family, derivatives
+from jaxlogreg.families import Family
 from jaxlogreg.objective import terms
 from jaxlogreg.objective.objective import Objective
 from jaxlogreg.rows.block import Block
@@ -97,14 +97,14 @@ def basis_of(objective: Objective, dtype: Any) -> Basis:
 
 
 def _curvature_totals(block: Block, family: Family, theta: Array) -> Array:
-    eta = terms.linear_predictor(block, theta)
-    return block.total(derivatives.curvature_diagonal(family, eta, block.y))
+    eta = terms.linear_predictor(block, family, theta)
+    return terms.curvature_by_output(block, family, eta).sum(-1)
 
 
 def _head_blocks(block: Block, family: Family, theta: Array, head: Array) -> tuple[Array, Array]:
-    eta = terms.linear_predictor(block, theta)
+    eta = terms.linear_predictor(block, family, theta)
     blocks = grams_of(block.X.times(head), terms.curvature_by_pair(block, family, eta))
-    return blocks, block.total(derivatives.curvature_diagonal(family, eta, block.y))
+    return blocks, terms.curvature_by_output(block, family, eta).sum(-1)
 
 
 def pooled_metric(

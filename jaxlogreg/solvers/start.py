@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from jaxlogreg.backend import Array, dot, namespace
 from jaxlogreg.families import Family
 from jaxlogreg.objective.objective import NullModel, Objective
@@ -10,8 +12,9 @@ from jaxlogreg.solvers.rule import Rule
 
 def start_or_default(null: NullModel, rule: Rule, start: Array | None) -> Array:
     """NaN asks for the default too: the intercept-only fit, but zero for the textbook iteration."""
-    xp = namespace(null.theta)
-    default = null.theta if rule.whitened else xp.zeros_like(null.theta)
+    xp, default = namespace(null.theta), null.theta
+    if not rule.whitened:  # thresholds cannot all start at zero
+        default = xp.where(np.arange(default.shape[1])[::-1] < null.n_own, default, 0)
     return default if start is None else xp.where(xp.isnan(start), default, start)
 
 

@@ -21,3 +21,5 @@ class Status(enum.IntEnum):
     ILL_CONDITIONED = 6
     """The Hessian is worse than `Limits.min_conditioning`. The engine acts on this."""
     RUNNING = 7
+    LOCAL_OPTIMUM = 8
+    """What users see in place of CONVERGED where the loss is not convex."""

@@ -121,27 +121,30 @@ def _read_numbers(series: nw.Series[Any]) -> Column:
 
 
 def _read_labels(series: nw.Series[Any]) -> Column:
-    text = series.cast(nw.String)
+    text, is_ordered = series.cast(nw.String), False
     # A Polars Categorical has no order of its own; an Enum and an Arrow dictionary do.
     if isinstance(dtype := series.dtype, nw.Enum):
         levels = texts = list(dtype.categories)
+        is_ordered = True
     elif dtype == nw.Categorical and series.implementation.is_pyarrow():
         own = series.to_native().combine_chunks().dictionary.drop_null()
         levels, texts = own.to_pylist(), own.cast("string").to_pylist()
+        is_ordered = series.to_native().type.ordered
     else:
         levels = texts = sorted(text.unique().drop_nulls().to_list())
     codes = np.full(len(series), -1, dtype=np.int32)
     if levels:
         numbers = list(range(len(levels)))
         codes = text.replace_strict(texts, numbers, default=-1, return_dtype=nw.Int32).to_numpy()
-    values = Categorical(codes, tuple(map(plain_level, levels)), series.dtype != nw.String)
+    values = Categorical(codes, tuple(map(plain_level, levels)), dtype != nw.String, is_ordered)
     return Column(values, codes < 0)
 
 
 def _read_pandas_labels(series: Any, name: str) -> Column:
     if series.dtype.name == "category":
         codes = series.cat.codes.to_numpy().astype(np.int32)
-        return Column(Categorical(codes, tuple(map(plain_level, series.cat.categories))), codes < 0)
+        levels = tuple(map(plain_level, series.cat.categories))
+        return Column(Categorical(codes, levels, ordered=bool(series.cat.ordered)), codes < 0)
     codes, uniques = series.factorize()
     found, missing = uniques.tolist(), codes < 0
     if not any(isinstance(value, str) for value in found):

@@ -1,6 +1,6 @@
 """An R-style formula and a data frame as X, y and the other per-row values of a fit."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,12 +34,15 @@ def encode_formula(
     *,
     columns: Mapping[str, Any] | None = None,
     context: Mapping[str, Any] | None = None,
+    reserved: Iterable[str] = (),
+    has_constant: bool = False,
 ) -> FormulaData:
     """Learn and encode a formula on the rows of `data` that have every value it needs.
 
     `columns` holds further per-row values, each a column's name, an array or None. They come back
     cut to the rows used, with offset() terms added to "offset" and cbind()'s total as "trials".
-    `context` holds constants and functions that the formula may name.
+    `context` holds constants and functions that the formula may name. A `.` does not stand for the
+    `reserved` columns. If the model `has_constant` of its own, categories are coded as beside one.
     """
     target, right = split_sides(formula)
     if isinstance(data, Mapping):
@@ -55,6 +58,7 @@ def encode_formula(
 
     responses = [read(source) for source in _response_sources(target, table, columns)]
     taken = {*columns_of(responses), *(v for v in columns.values() if isinstance(v, str))}
+    taken.update(reserved)
     model = expand_terms(right, read, [name for name in table.names if name not in taken])
     for expression in model.expressions:
         if expression.source == responses[0].source:
@@ -94,7 +98,7 @@ def encode_formula(
         model.terms,
         values,
         kept,
-        intercept=model.intercept,
+        intercept=model.intercept or has_constant,
         offsets=model.offsets,
         code_booleans=True,
     )

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxlogreg.tabular.levels import Categorical
+from jaxlogreg.tabular.levels import Categorical, OrderedLevels
 
 if TYPE_CHECKING:
     from jaxlogreg.tabular.encoder import Encoder
@@ -95,4 +95,6 @@ def column_values(values: Any) -> tuple[np.ndarray, tuple[Any, ...] | None]:
 
 
 def level_order(values: np.ndarray | Categorical) -> tuple[Any, ...] | None:
-    return values.used_levels() if isinstance(values, Categorical) and values.declared else None
+    if not (isinstance(values, Categorical) and values.declared):
+        return None
+    return (OrderedLevels if values.ordered else tuple)(values.used_levels())

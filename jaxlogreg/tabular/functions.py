@@ -145,6 +145,7 @@ _UNARY = (
 CATEGORIES: dict[str, Callable[..., Any]] = {
     "C": _categories,
     "factor": lambda x, levels=None: (_factor(x, levels), _Reference(None)),
+    "ordered": lambda x, levels: (replace(_factor(x, levels), ordered=True), _Reference(None)),
     "as.factor": lambda x: (_factor(x), _Reference(None)),
     "relevel": lambda x, ref: (_factor(x), _Reference(ref, ref)),
 }

@@ -18,6 +18,10 @@ _TIME = r"\d\d:[0-5]\d|\d\d?:\d\d(:\d\d.*| ?[ap]m)"
 _DATE_OR_TIME = re.compile(rf"({_DAY})([T ,]+\d\d?:\d\d.*)?|{_TIME}", re.IGNORECASE)
 
 
+class OrderedLevels(tuple[Any, ...]):
+    """Levels whose order is said to be a ranking."""
+
+
 @dataclass(frozen=True)
 class Categorical:
     """One code per row into `levels`; −1 is a missing value."""
@@ -26,6 +30,7 @@ class Categorical:
     levels: tuple[Any, ...]
     # False for plain text, which is only presumed to hold categories.
     declared: bool = True
+    ordered: bool = False
 
     def __getitem__(self, rows: np.ndarray) -> "Categorical":
         return replace(self, codes=self.codes[rows])
@@ -54,7 +59,7 @@ class Categorical:
         if codes.min(initial=0) == -2:
             level = self.levels[self.codes[codes.argmin()]]
             raise ValueError(f"{name} has the unseen level {level!r}. {suggest(level, levels)}")
-        return Categorical(codes, tuple(levels), self.declared)
+        return replace(self, codes=codes, levels=tuple(levels))
 
 
 def suggest(wanted: Any, choices: Sequence[Any]) -> str:

@@ -28,7 +28,7 @@ class Terms:
 def split_sides(formula: str) -> tuple[str, str]:
     if not isinstance(formula, str):
         raise TypeError(f"formula must be a string, not {type(formula).__name__}.")
-    for token, depth in _with_depth(formula):
+    for token, depth in with_depth(formula):
         if token.group() == "~" and depth == 0:
             left, right = formula[: token.start()].strip(), formula[token.end() :].strip()
             if left and right:
@@ -38,7 +38,7 @@ def split_sides(formula: str) -> tuple[str, str]:
 
 def split_arguments(call: str) -> list[str]:
     """The text of each argument of one call."""
-    cuts = [t.start() for t, depth in _with_depth(call) if t.group() == "," and depth == 1]
+    cuts = [t.start() for t, depth in with_depth(call) if t.group() == "," and depth == 1]
     starts, ends = [call.index("("), *cuts], [*cuts, call.rindex(")")]
     return [call[start + 1 : end].strip() for start, end in zip(starts, ends, strict=True)]
 
@@ -145,7 +145,7 @@ def _union(terms: Iterable[frozenset[int]]) -> frozenset[int]:
     return frozenset(index for term in terms for index in term)
 
 
-def _with_depth(text: str) -> Iterator[tuple[re.Match[str], int]]:
+def with_depth(text: str) -> Iterator[tuple[re.Match[str], int]]:
     """Each token but spaces, and how many brackets are open after it."""
     depth = 0
     for token in TOKEN.finditer(text):
@@ -156,7 +156,7 @@ def _with_depth(text: str) -> Iterator[tuple[re.Match[str], int]]:
 
 def _pieces(text: str) -> Iterator[str]:
     """The tokens of `text`, with each call and each {...} kept in one piece."""
-    tokens = list(_with_depth(text))
+    tokens = list(with_depth(text))
     i = 0
     while i < len(tokens):
         first, depth = tokens[i]

@@ -12,7 +12,9 @@ import numpy as np
 from jaxlogreg.results.storage.atomic import replacing
 
 FORMAT = "jaxlogreg-model"
-VERSION = 2
+VERSION = 3
+FIRST_KINDS = {"binary": "softmax", "softmax": "softmax", "one-vs-all": "ovr"}
+"""The logit's kinds, with their `multiclass`. Any other kind is the name of a family."""
 DOCUMENT = "model.json"
 _SUFFIX = ".f64"
 

@@ -2,22 +2,31 @@
 
 import operator
 import os
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from jaxlogreg.families import Family
 from jaxlogreg.inference.scores import CrossValidation
 from jaxlogreg.inference.statistics import Statistics
 from jaxlogreg.inputs.dataset import WEIGHT_KINDS
+from jaxlogreg.inputs.grouping import KINDS, Grouping
 from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.planning.result import Result
-from jaxlogreg.results.storage.archive import Arrays, read_archive
+from jaxlogreg.results.storage.archive import FIRST_KINDS, Arrays, read_archive
 from jaxlogreg.results.storage.labels import read_labels
 from jaxlogreg.solvers.history import SLOTS
 from jaxlogreg.solvers.status import Status
+from jaxlogreg.tabular.levels import plain_level
 
 _WEIGHT_KINDS = {None: ""} | {kind: kind for kind in WEIGHT_KINDS}
+_FACTS: dict[str, dict[str, type]] = {
+    "strata": {"without_both": int},
+    "absorb": {"rows_left_out": int},
+    "random_intercept": {"nodes": int, "pooled_loss": float},
+}
 _MAX_HISTORY_ENTRIES = 2**22
 
 
@@ -26,21 +35,29 @@ def read_model(path: str | os.PathLike[str]) -> dict[str, Any]:
     with read_archive(path) as (document, arrays):
         classes, kind, fits = read_labels(document["classes"]), document["kind"], document["fits"]
         count, n_columns = len(classes), operator.index(document["inputs"]["n_columns"])
-        layouts = {"binary": (1, 1), "softmax": (1, count), "one-vs-all": (count, 1)}
-        if (kind == "binary") != (count == 2) or len(fits) != layouts[kind][0] or n_columns < 0:
+        settings = _settings(document, arrays, classes.tolist(), n_columns)
+        family, grouping = settings.family_for(count), _grouping(document.get("groups"), arrays)
+        is_grouped_well = grouping is None or family.is_binary
+        if (
+            family.kind != kind
+            or len(fits) != family.n_fits
+            or n_columns < 0
+            or not is_grouped_well
+        ):
             raise ValueError("its kind, classes and fits do not agree")
-        event = (0, 1).index(document["event"]) if kind == "binary" else None
-        theta = arrays.read("theta", *layouts[kind], 1 + n_columns)
+        event = (0, 1).index(document["event"]) if family.is_binary else None
+        n_own = family.n_own + bool(grouping and grouping.is_random)
+        theta = arrays.read("theta", family.n_fits, family.n_outputs, 1 + n_columns + n_own)
         cost, *measures = arrays.read("measures", len(fits), 7).T
         result = _result(fits, arrays, theta, cost)
         return {
             "result": result,
             "classes": classes,
             "event_index": event,
-            "schema": _schema(document["inputs"]),
-            "settings": _settings(document, arrays, classes.tolist(), n_columns),
+            "schema": replace(_schema(document["inputs"]), grouping=grouping),
+            "settings": settings,
             "cv": _cross_validation(document["cross_validation"], arrays),
-            "statistics": _statistics(fits, arrays, result, measures),
+            "statistics": _statistics(fits, arrays, result, measures, family),
         }
 
 
@@ -71,7 +88,9 @@ def _each(fits: list[Any], name: str, dtype: Any) -> np.ndarray:
     return np.array([operator.index(fit[name]) for fit in fits], dtype)
 
 
-def _statistics(fits: list[Any], arrays: Arrays, result: Result, measures: Any) -> Statistics:
+def _statistics(
+    fits: list[Any], arrays: Arrays, result: Result, measures: Any, family: Family
+) -> Statistics:
     loss, total_weight, log_likelihood, deviance, null_deviance, n_obs = measures
     shape = result.theta.shape
     std_errors = arrays.optional("std_errors", *shape)
@@ -93,6 +112,8 @@ def _statistics(fits: list[Any], arrays: Arrays, result: Result, measures: Any) 
         n_parameters=_each(fits, "n_parameters", np.int32),
         weight_kind=np.array([_WEIGHT_KINDS[fit["weight_kind"]] for fit in fits]),
         is_penalised=_each(fits, "penalised", bool),
+        is_robust=np.array([own["weight_kind"] == "sampling" for own in fits])
+        | family.needs_sandwich,
         is_lost=np.array([bool(fit.get("lost")) for fit in fits]),
         std_errors=np.full(shape, np.nan) if std_errors is None else std_errors,
         center=arrays.read("center", *center.shape) if "covariance" in arrays else center,
@@ -127,6 +148,21 @@ def _schema(inputs: dict[str, Any]) -> Schema:
     )
 
 
+def _grouping(saved: Any, arrays: Arrays) -> Grouping | None:
+    if saved is None:
+        return None
+    kind, names, facts = saved["kind"], tuple(map(str, saved["names"])), saved["facts"]
+    columns = tuple(tuple(map(str, own)) for own in saved["columns"])
+    levels = tuple(tuple(map(plain_level, own)) for own in saved["levels"])
+    effects = tuple(arrays.read(f"effects_{at}", len(own)) for at, own in enumerate(levels))
+    known: dict[str, Any] = {name: type_(facts[name]) for name, type_ in _FACTS[kind].items()}
+    known["n_levels"] = list(map(int, facts["n_levels"]))
+    counts = {len(columns or names), len(known["n_levels"]), len(levels) + (kind == "strata")}
+    if kind not in KINDS or counts != {len(names)} or not 0 <= known.get("nodes", 0) <= 1000:
+        raise ValueError("its groups do not agree")
+    return Grouping(kind, names, columns, levels, effects, known)
+
+
 def _settings(document: Any, arrays: Arrays, labels: list[Any], n_columns: int) -> Settings:
     options = document["options"]
     if isinstance(class_weight := options["class_weight"], list):
@@ -140,7 +176,9 @@ def _settings(document: Any, arrays: Arrays, labels: list[Any], n_columns: int) 
         alpha=float(options["alpha"]),
         l1_ratio=float(options["l1_ratio"]),
         fit_intercept=document["intercept"],
-        multiclass="ovr" if document["kind"] == "one-vs-all" else "softmax",
+        family=None if document["kind"] in FIRST_KINDS else document["kind"],
+        multiclass=FIRST_KINDS.get(document["kind"], "softmax"),
+        soft_labels=options.get("soft_labels", False),
         event=labels[0] if document["event"] == 0 else None,
         weight_kind=options["weight_kind"],
         class_weight=class_weight,

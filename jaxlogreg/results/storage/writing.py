@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from jaxlogreg.families import FAMILIES
 from jaxlogreg.inference.fitted import Fitted
-from jaxlogreg.results.storage.archive import write_archive
+from jaxlogreg.results.storage.archive import FIRST_KINDS, write_archive
 from jaxlogreg.results.storage.labels import write_labels
 from jaxlogreg.solvers.history import used_entries
 from jaxlogreg.solvers.status import Status
@@ -20,11 +21,17 @@ def write_model(model: Fitted, path: str | os.PathLike[str]) -> None:
     labels, class_weight = model.classes.tolist(), settings.class_weight
     if isinstance(class_weight, Mapping):
         class_weight = [float(class_weight.get(label, 1)) for label in labels]
-    known = model.fit_statistics
+    if model.family.kind not in (*FAMILIES, *FIRST_KINDS):
+        raise ValueError(
+            "A model with a loss of your own cannot be saved: the loss is code, and opening a "
+            "model file never runs code. Keep its theta, or fit a built-in family."
+        )
+    known, grouping = model.fit_statistics, schema.grouping
+    is_new = model.family.kind not in FIRST_KINDS or grouping or settings.soft_labels
     # A reader of version 1 would take the errors for the usual ones, or shift LIBSVM columns.
     has_other_errors = known.is_ambiguous.any() or known.chosen_kind is not None
     document = {
-        "version": 2 if has_other_errors or schema.first_index != 1 else 1,
+        "version": 3 if is_new else 2 if has_other_errors or schema.first_index != 1 else 1,
         "kind": model.family.kind,
         "classes": write_labels(model.classes),
         "event": model.event_index,
@@ -38,6 +45,11 @@ def write_model(model: Fitted, path: str | os.PathLike[str]) -> None:
             "needs_offset": schema.has_offset,
             "first_index": schema.first_index,
         },
+        "groups": grouping
+        and {
+            name: getattr(grouping, name)
+            for name in ("kind", "names", "columns", "levels", "facts")
+        },
         "options": {
             "alpha": float(settings.alpha),
             "l1_ratio": float(settings.l1_ratio),
@@ -45,6 +57,7 @@ def write_model(model: Fitted, path: str | os.PathLike[str]) -> None:
             "firth": settings.firth,
             "weight_kind": settings.weight_kind,
             "class_weight": class_weight,
+            "soft_labels": bool(settings.soft_labels),
         },
         "fits": [_fit(model, index) for index in range(len(result.cost))],
         "cross_validation": None
@@ -100,12 +113,14 @@ def _arrays(model: Fitted) -> dict[str, Any]:
         arrays[f"history_{index}"] = used_entries(record)[:, :3]
     if known.classical is not None and known.classical.size <= MAX_COVARIANCE_ENTRIES:
         arrays |= {"center": known.center, "covariance": known.classical}
-        arrays["sandwich"] = known.sandwich if known.is_sampling.any() else None
+        arrays["sandwich"] = known.sandwich if known.is_robust.any() else None
         arrays["chosen"] = known.chosen
         for index, (aliasing, diverging) in enumerate(
             zip(known.aliasing, known.diverging, strict=True)
         ):
             arrays |= {f"aliasing_{index}": aliasing, f"diverging_{index}": diverging}
+    for index, effects in enumerate(getattr(model.schema.grouping, "effects", ())):
+        arrays[f"effects_{index}"] = effects
     if cv is not None:
         arrays |= {"cv_alphas": cv.alphas, "cv_scores": cv.scores, "cv_mean": cv.mean}
         arrays["cv_standard_error"] = cv.standard_error

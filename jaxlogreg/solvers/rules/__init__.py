@@ -24,7 +24,7 @@ SOLVERS = ("auto", *RULES)
 
 def rule_for(solver: Any, metric: str, learning_rate: Any = None) -> Rule:
     if not isinstance(solver, str):
-        return OptaxOptimiser(solver)
+        return OptaxOptimiser.of(solver)
     if learning_rate is not None:
         return FixedRate(learning_rate)
     if solver == "auto":

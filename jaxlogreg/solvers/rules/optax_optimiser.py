@@ -1,13 +1,20 @@
 """Any optax optimiser as the solver. It runs only inside a compiled program."""
 
+import contextlib
+import dataclasses
+import functools
+import types
 from collections.abc import Callable
 from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxlogreg.backend import Array, Each, pytree, static
 from jaxlogreg.solvers.rule import Rule, View
+
+DEEPEST_RECIPE = 24
 
 
 @pytree
@@ -18,6 +25,11 @@ class OptaxOptimiser(Rule):
 
     searches: ClassVar[bool] = False
     max_iter: ClassVar[int] = 10_000
+
+    @classmethod
+    def of(cls, optimiser: Any) -> "OptaxOptimiser":
+        """With the first optimiser that was built alike, so that its programs serve this one too."""
+        return cls(_slot(_recipe(optimiser, 0)).setdefault("first", optimiser))
 
     def init(self, each: Each, zero: Array) -> Any:
         return zero, jax.vmap(self.optimiser.init)(zero)
@@ -44,6 +56,45 @@ class OptaxOptimiser(Rule):
         # A loop must get back the types that it put in, which not every optimiser sees to.
         new = jax.tree.map(lambda a, b: a.astype(b.dtype), new, state)
         return step.astype(position.dtype), (position, new)
+
+
+@functools.lru_cache(64)
+def _slot(recipe: Any) -> dict[str, Any]:
+    return {}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Same:
+    """Equal only for the very same object, which it keeps alive."""
+
+    part: Any
+
+    def __hash__(self) -> int:
+        return id(self.part)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and self.part is other.part
+
+
+def _recipe(part: Any, depth: int) -> Any:
+    """An optimiser is closures over numbers. Two with the same code and numbers do the same."""
+    if isinstance(part, bool | int | float | str | np.generic):
+        return type(part), part
+    if depth > DEEPEST_RECIPE:
+        return _Same(part)
+    if isinstance(part, types.FunctionType):
+        inner = [part.__defaults__, part.__kwdefaults__]
+        with contextlib.suppress(ValueError):  # a variable that was never set
+            inner += [cell.cell_contents for cell in part.__closure__ or ()]
+            is_optax = part.__module__.startswith("optax")
+            # A user's function may read global variables that have changed.
+            return (part.__code__, _recipe(inner, depth + 1)) if is_optax else _Same(part)
+    elif isinstance(part, functools.partial):
+        return _recipe((functools.partial, part.func, part.args, part.keywords), depth + 1)
+    elif isinstance(part, dict | list | tuple):
+        items = part.items() if isinstance(part, dict) else part
+        return type(part), *(_recipe(own, depth + 1) for own in items)
+    return _Same(part)
 
 
 def _cost_function(view: View, model: Array) -> Callable[[Array], Array]:
