@@ -1,8 +1,26 @@
+import gc
 import os
 from pathlib import Path
 
 import jax
 import pytest
+from threadpoolctl import threadpool_limits
+
+
+def pytest_collection_finish():
+    """Tracing makes many objects, and each full collection would walk every imported library."""
+    gc.freeze()
+    gc.set_threshold(10_000)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_thread_for_the_references():
+    """Beside other workers, the threads of BLAS and OpenMP spend most of their time spinning.
+
+    Fits limit BLAS by themselves. `routes/test_repeatable.py` checks that, with its threads back.
+    """
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.fixture(scope="session")

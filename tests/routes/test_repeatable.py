@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from scipy import sparse
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import jaxlogreg as jlr
 from jaxlogreg.rows import programs, threads
@@ -22,6 +22,13 @@ CALLS = {
     "batch": lambda: jlr.fit_many(X[:, :4].reshape(300, 200, 4), y.reshape(300, 200)),
     "path": lambda: jlr.fit_path(X[:9000], y[:9000], alphas=10),
 }
+
+
+@pytest.fixture(autouse=True)
+def blas_has_threads():
+    """As in a user's process. The rest of the suite leaves it one."""
+    with threadpool_limits(max(2, threads.n_cores())):
+        yield
 
 
 def blas_threads():
