@@ -2,7 +2,7 @@
 
 import math
 import re
-import sys
+from unittest import mock
 
 import jax
 import numpy as np
@@ -10,8 +10,10 @@ import pytest
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 import jaxlogreg as jlr
+from jaxlogreg.backend import default_rules
 from jaxlogreg.planning.hardware import current
 from jaxlogreg.routes import compiled
+from jaxlogreg.rows import programs
 from tests.reference import derivatives, optimum, simulate
 
 X, y = simulate(1000, 3)
@@ -19,8 +21,9 @@ THETA = optimum(X, y)
 COLLECTIVE = r"= (.*) (all-reduce|all-gather|all-to-all|collective-permute)(?:-start)?\("
 
 
-def sharded(kind, *arrays):
-    mesh = jax.make_mesh((4,), ("data",), (kind,))
+def sharded(kind, *arrays, devices=None):
+    devices = devices or jax.devices()
+    mesh = jax.make_mesh((len(devices),), ("data",), (kind,), devices=devices)
     with jax.enable_x64(True):
         return jax.device_put(arrays, NamedSharding(mesh, PartitionSpec("data")))
 
@@ -38,21 +41,24 @@ def assert_only_sums_cross(program):
 
 
 def fit():
-    calls, run = [], compiled.run_compiled
-    compiled.run_compiled = lambda *arguments: calls.append(arguments[1:]) or run(*arguments)
     errors = np.sqrt(np.diag(np.linalg.inv(derivatives(THETA, X, y)[2])))
     for kind in (AxisType.Explicit, AxisType.Auto):
-        model = jlr.fit(*sharded(kind, X, y))
+        with mock.patch.object(compiled, "run_compiled", wraps=compiled.run_compiled) as run:
+            model = jlr.fit(*sharded(kind, X, y))
         np.testing.assert_allclose(model.theta, THETA, atol=1e-7)
         np.testing.assert_allclose(model.table()["std_error"], errors, rtol=1e-6)
-    with jax.enable_x64(True):
-        assert_only_sums_cross(jax.jit(compiled.whole_fit).lower(*calls[-1]))
+    # The very program that ran, whose text needs no second compilation.
+    leaves, structure = jax.tree.flatten(run.call_args.args[1:])
+    shapes = tuple(getattr(leaf, "shape", ()) for leaf in leaves)
+    with jax.enable_x64(True), default_rules():
+        program = programs._program(compiled.whole_fit, structure, shapes)
+        assert_only_sums_cross(program.lower(*leaves))
     with pytest.raises(ValueError, match="row 700, column 0"):
         jlr.fit(*sharded(kind, np.where(np.arange(1000)[:, None] == 700, np.nan, X), y))
 
 
+@jax.enable_x64(True)
 def solve():
-    jax.config.update("jax_enable_x64", True)
     theta_of = jax.jit(lambda X, y: jlr.solve(X, y).theta)
     for kind in (AxisType.Explicit, AxisType.Auto):
         program = theta_of.lower(*(data := sharded(kind, X, y)))
@@ -61,16 +67,21 @@ def solve():
 
 
 def fit_many():
-    devices, run = set(), compiled.run_compiled
-    compiled.run_compiled = lambda *arguments: devices.add(current().device) or run(*arguments)
+    """Each device compiles its own program. Two show the split, and neither is the default."""
+    used, run, holders = set(), compiled.run_compiled, jax.devices()[2:]
     stack, labels = X.reshape(8, 125, 3), y.reshape(8, 125)
-    models = jlr.fit_many(*sharded(AxisType.Explicit, stack, labels))
+    with mock.patch.object(
+        compiled, "run_compiled", lambda *arguments: used.add(current().device) or run(*arguments)
+    ):
+        models = jlr.fit_many(*sharded(AxisType.Explicit, stack, labels, devices=holders))
     np.testing.assert_allclose(models.theta, list(map(optimum, stack, labels)), atol=1e-6)
-    assert devices == set(jax.devices())
+    assert used == set(holders)
     places = [7, 0, 4, 1]
     losses = [derivatives(models.theta[i], stack[i], labels[i])[0] for i in places]
     np.testing.assert_allclose(models[places].log_likelihood, np.negative(losses))
 
 
 if __name__ == "__main__":
-    {"fit": fit, "solve": solve, "fit_many": fit_many}[sys.argv[1]]()
+    fit()
+    solve()
+    fit_many()

@@ -18,12 +18,13 @@ X, y = simulate(500, 3)
 
 
 def environment(n_devices):
-    return os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(n_devices)}
+    """A script would otherwise import the installed package, and not the one under test."""
+    devices = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(n_devices)}
+    return os.environ | devices | {"PYTHONPATH": str(ROOT)}
 
 
-@pytest.mark.parametrize("check", ["fit", "solve", "fit_many"])
-def test_on_four_devices(check):
-    command = [sys.executable, "-W", "error", "-m", "tests.fitting.four_devices", check]
+def test_on_four_devices():
+    command = [sys.executable, "-W", "error", "-m", "tests.fitting.four_devices"]
     done = subprocess.run(command, cwd=ROOT, env=environment(4), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
