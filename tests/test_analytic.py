@@ -21,10 +21,20 @@ def random_problem(seed, n_classes=2):
     return theta, vector, X, y, options if seed % 2 else {}
 
 
+# The references are whole programs: run eagerly, each of their operations is compiled apart.
+autodiff_gradient, autodiff_hessian = jax.jit(jlr.gradient), jax.jit(jlr.hessian)
+
+
+@jax.jit
+def softmax_gradient_and_product(theta, vector, X, y, options):
+    return jax.jvp(lambda at: jlr.gradient(at, X, y, n_classes=3, **options), (theta,), (vector,))
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_binary_formulas_equal_autodiff(seed):
     theta, vector, X, y, options = random_problem(seed)
-    gradient, hessian = jlr.gradient(theta, X, y, **options), jlr.hessian(theta, X, y, **options)
+    gradient = autodiff_gradient(theta, X, y, **options)
+    hessian = autodiff_hessian(theta, X, y, **options)
     np.testing.assert_allclose(analytic.gradient(theta, X, y, **options), gradient, **CLOSE)
     signed = analytic.signed_gradient(theta, X, 2 * y - 1, **options)
     np.testing.assert_allclose(signed, gradient, **CLOSE)
@@ -36,9 +46,7 @@ def test_binary_formulas_equal_autodiff(seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_softmax_formulas_equal_autodiff(seed):
     theta, vector, X, y, options = random_problem(seed, n_classes=3)
-    gradient, product = jax.jvp(
-        lambda theta: jlr.gradient(theta, X, y, n_classes=3, **options), (theta,), (vector,)
-    )
+    gradient, product = softmax_gradient_and_product(theta, vector, X, y, options)
     np.testing.assert_allclose(analytic.softmax_gradient(theta, X, y, **options), gradient, **CLOSE)
     by_hand = analytic.softmax_hessian_vector_product(theta, X, vector, **options)
     np.testing.assert_allclose(by_hand, product, **CLOSE)
@@ -47,7 +55,7 @@ def test_softmax_formulas_equal_autodiff(seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_bfgs_updates_along_conjugate_steps_rebuild_the_hessian(seed):
     theta, _, X, y, options = random_problem(seed)
-    hessian = np.asarray(jlr.hessian(theta / 10, X, y, **options))
+    hessian = np.asarray(autodiff_hessian(theta / 10, X, y, **options))
     estimate = inverse = jnp.eye(5)
     for step in np.linalg.inv(np.linalg.cholesky(hessian)):
         estimate = analytic.bfgs_update(estimate, step, hessian @ step)
@@ -60,8 +68,10 @@ def test_check_gradient_tells_a_right_formula_from_a_wrong_one():
     theta, _, X, y, _ = random_problem(0)
     X = X * [1, 1, 1, 1e6]
 
+    cost = jax.jit(lambda t: jlr.cost(t, X, y))
+
     def check(formula):
-        return jlr.check_gradient(lambda t: jlr.cost(t, X, y), formula, theta / 1e6)
+        return jlr.check_gradient(cost, formula, theta / 1e6)
 
     assert check(lambda t: analytic.gradient(t, X, y))
     assert not check(lambda t: 40 * analytic.gradient(t, X, y))

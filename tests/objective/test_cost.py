@@ -14,7 +14,7 @@ ONE_ROW = np.zeros((1, 0))
 
 def test_the_loss_has_fourteen_digits_at_any_predictor(x64):
     for eta in np.append(np.linspace(-40, 40, 161), [-700, 1e-9, 700]):
-        cost = jlr.cost(np.array([eta, 0.0]), np.zeros((1, 1)), np.zeros(1))
+        cost = jlr.cost(np.array([eta]), ONE_ROW, np.zeros(1))
         assert float(cost) == pytest.approx(np.logaddexp(0, eta), rel=1e-14, abs=0)
 
 
@@ -40,8 +40,9 @@ def test_softmax_cost_is_the_cross_entropy():
 def test_admissions_at_zero(public_data):
     data = np.loadtxt(public_data / "classic/ex2data1.txt", delimiter=",")
     arguments = (np.zeros(3), data[:, :2], data[:, 2])
-    assert jlr.cost(*arguments) == pytest.approx(0.693, abs=5e-4)
-    np.testing.assert_allclose(jlr.gradient(*arguments), [-0.1, -12.0092, -11.2628], atol=5e-5)
+    cost, gradient = jax.jit(lambda *own: (jlr.cost(*own), jlr.gradient(*own)))(*arguments)
+    assert cost == pytest.approx(0.693, abs=5e-4)
+    np.testing.assert_allclose(gradient, [-0.1, -12.0092, -11.2628], atol=5e-5)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

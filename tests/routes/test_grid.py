@@ -20,6 +20,8 @@ from tests.reference import assert_at_optimum, derivatives, loss_gradient, optim
 
 CARD = Hardware(jax.devices()[0], memory=2**24)
 N_ROWS = 6000
+FEW_ROWS = 900
+"""Compiled fits have this one shape wherever they can, so that they share their programs."""
 X, y = simulate(N_ROWS, 12)
 X = X.astype(np.float32).astype(float)
 X[:, 3:] *= abs(X[:, 3:]) > 1.5
@@ -42,7 +44,7 @@ ROUTES = {
     "direct": (500, jlr.fit, {"route": "direct", "float32": None}),
     "sampled": (N_ROWS, jlr.fit, {"route": "direct", "stride": 4}),
     "sparse": (N_ROWS, lambda X, y, **o: jlr.fit(padded_sparse(X), y, **o), {"route": "direct"}),
-    "compiled": (500, functools.partial(jlr.fit, compile=True), {"route": "compiled"}),
+    "compiled": (FEW_ROWS, functools.partial(jlr.fit, compile=True), {"route": "compiled"}),
     "device": (
         N_ROWS,
         lambda X, y, **options: jlr.fit(jnp.asarray(X), y, device=CARD, **options),
@@ -238,8 +240,10 @@ def run_path(rows, labels, **options):
 
 
 def run_scan(rows, labels, **options):
-    found = jlr.scan(rows[:, :2], labels, covariates=rows[:, 2:], **options)
-    assert found["estimate"][1] == pytest.approx(optimum(rows[:, 1:], labels)[1], rel=1e-6)
+    candidates = rows[:, :2] ** 2
+    found = jlr.scan(candidates, labels, covariates=rows, **options)
+    expected = optimum(np.column_stack([candidates[:, 1], rows]), labels)[1]
+    assert found["estimate"][1] == pytest.approx(expected, rel=1e-6)
 
 
 ENTRY_POINTS = [
@@ -252,11 +256,11 @@ ENTRY_POINTS = [
 @pytest.mark.parametrize(
     ("n_rows", "options", "route"),
     [
-        (900, {}, "direct"),
+        (FEW_ROWS, {}, "direct"),
         (N_ROWS, {}, "direct"),
-        (900, {"compile": False, "device": CARD}, "direct"),
-        (900, {"compile": True}, "compiled"),
-        (900, {"device": CARD}, "compiled"),
+        (FEW_ROWS, {"compile": False, "device": CARD}, "direct"),
+        (FEW_ROWS, {"compile": True}, "compiled"),
+        (FEW_ROWS, {"device": CARD}, "compiled"),
     ],
 )
 def test_every_entry_point(run, n_rows, options, route, monkeypatch):

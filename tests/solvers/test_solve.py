@@ -107,49 +107,50 @@ def test_derivatives_of_the_optimum_equal_finite_differences(x64, options):
     rng, n_classes = np.random.default_rng(2), options.get("n_classes", 2)
     X, y = simulate(n_classes=n_classes)
     offset = rng.normal(size=(200, 3) if n_classes == 3 else 200) / 4
-    inputs = {"X": X, "alpha": 9.0, "weights": 0.5 + rng.random(200), "offset": offset}
+    alpha = np.float64(9)  # a Python float would need a program of its own
+    inputs = {"X": X, "alpha": alpha, "weights": 0.5 + rng.random(200), "offset": offset}
 
     @jax.jit
+    @jax.value_and_grad
     def score(inputs):
         solution = jlr.solve(y=y, tol=1e-20, **inputs, **options)
         return jnp.sum(jnp.cos(1 + solution.theta)) + solution.cost
 
-    gradient = jax.grad(score)(inputs)
+    _, gradient = score(inputs)
     for name, value in inputs.items():
         step = 1e-5 * rng.normal(size=np.shape(value))
-        difference = score(inputs | {name: value + step}) - score(inputs | {name: value - step})
+        above, below = (score(inputs | {name: value + own})[0] for own in (step, -step))
         assert float(np.sum(gradient[name] * step)) == pytest.approx(
-            float(difference) / 2, rel=1e-5
+            float(above - below) / 2, rel=1e-5
         ), name
 
 
-@pytest.mark.parametrize("is_double", [False, True], ids=["float32", "float64"])
-def test_transforms_nest_in_any_order(is_double):
-    def slope(alpha):
-        return jlr.solve(X, y, alpha=alpha).coef[0]
-
-    def exact(alpha):
-        return optimum(X, y, alpha=alpha)[1]
-
-    alphas = np.array([1.0, 20.0])
-    first = [(exact(a + 1e-3) - exact(a - 1e-3)) / 2e-3 for a in alphas]
-    second = (exact(20.1) - 2 * exact(20.0) + exact(19.9)) / 0.01
-    with jax.enable_x64(is_double):
-        alphas = jnp.asarray(alphas)
-        scanned = jax.grad(lambda a: jax.lax.scan(lambda s, a: (s + slope(a), None), 0.0, a)[0])
-        in_double = [lambda a: jax.jvp(jax.vmap(slope), (a,), (jnp.ones(2),))[1], scanned]
-        results = [
-            f(alphas) for f in (in_double if is_double else [jax.vmap(jax.jit(jax.grad(slope)))])
-        ]
-        if is_double:
-            assert float(jax.hessian(slope)(20.0)) == pytest.approx(second, rel=1e-3)
-    for result in results:
-        np.testing.assert_allclose(result, first, rtol=1e-5 if is_double else 1e-3)
+def slope(alpha, max_iter=None):
+    return jlr.solve(X, y, alpha=alpha, max_iter=max_iter).coef[0]
 
 
-def test_derivatives_of_an_unfinished_solve_are_nan(x64):
-    def slope(alpha, max_iter):
-        return jlr.solve(X, y, alpha=alpha, max_iter=max_iter).coef[0]
+def exact(alpha):
+    return optimum(X, y, alpha=alpha)[1]
 
-    derivatives = jax.vmap(jax.grad(slope))(jnp.ones(2), jnp.array([1, 100]))
-    assert np.isnan(derivatives).tolist() == [True, False]
+
+ALPHAS = np.array([1.0, 20.0])
+FIRST = [(exact(a + 1e-3) - exact(a - 1e-3)) / 2e-3 for a in ALPHAS]
+
+
+def test_forward_derivatives_of_a_batch_and_of_its_reverse_ones(x64):
+    _, (first, second) = jax.jvp(jax.vmap(jax.value_and_grad(slope)), (ALPHAS,), (np.ones(2),))
+    np.testing.assert_allclose(first, FIRST, rtol=1e-5)
+    expected = (exact(20.1) - 2 * exact(20.0) + exact(19.9)) / 0.01
+    assert float(second[1]) == pytest.approx(expected, rel=1e-3)
+
+
+def test_derivatives_through_a_scan(x64):
+    scanned = jax.grad(lambda a: jax.lax.scan(lambda s, a: (s + slope(a), None), 0.0, a)[0])
+    np.testing.assert_allclose(jax.jit(scanned)(ALPHAS), FIRST, rtol=1e-5)
+
+
+def test_derivatives_in_float32_are_nan_only_for_an_unfinished_solve():
+    alphas, limits = jnp.array([*ALPHAS, 1.0]), jnp.array([100, 100, 1])
+    *finished, unfinished = jax.vmap(jax.jit(jax.grad(slope)))(alphas, limits).tolist()
+    np.testing.assert_allclose(finished, FIRST, rtol=1e-3)
+    assert np.isnan(unfinished)
