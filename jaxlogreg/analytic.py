@@ -154,7 +154,7 @@ def check_gradient(
     *,
     rtol: float | None = None,
 ) -> GradientCheck:
-    """Compare a formula for the gradient of `f` with autodiff's, at `theta`, which may be any pytree.
+    """Compare a formula for the gradient of `f` with autodiff's, at any pytree `theta`.
 
     Every entry must agree to `rtol`, by default the square root of the dtype's precision, unless
     the difference is mere rounding beside the largest entry. Choose a `theta` away from an

@@ -84,7 +84,7 @@ def dot(left: Array, right: Array) -> Array:
 @functools.lru_cache(64)
 def pairs(size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The rows and columns of a symmetric matrix's upper half, and each entry's place in it."""
-    rows, columns = np.triu_indices(size)
+    rows, columns = np.array(np.triu_indices(size), np.int32)
     places = np.zeros((size, size), np.int32)
     places[rows, columns] = places[columns, rows] = np.arange(len(rows))
     return rows, columns, places

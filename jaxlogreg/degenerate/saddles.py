@@ -15,7 +15,7 @@ from jaxlogreg.solvers.status import Status
 
 
 def without_saddles(problem: Problem, result: Result) -> Result:
-    """A model counts as stalled if its cost curves down in some direction that it is free to take."""
+    """A model counts as stalled if its cost curves down in a direction that it may take."""
     if problem.shape.n_parameters > MAX_DENSE_PARAMETERS:
         return result
     (lasso, lower, upper), theta = problem.nonsmooth, result.theta[:, 0]

@@ -1,6 +1,6 @@
 """Exact separation among suspects, and the problem that is left without it.
 
-Directions are flat, and for softmax leave out the first class, against which the others are measured.
+Directions are flat, and for softmax leave out the first class, which is the others' reference.
 """
 
 from dataclasses import dataclass, replace

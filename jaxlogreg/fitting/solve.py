@@ -93,10 +93,10 @@ def solve(
     """Minimise `cost` in one compiled loop, in the dtype of `X`.
 
     Works under `jit`, `vmap` and `grad` in any order, and never raises on values: trouble shows in
-    `status`. `y` lies in [0, 1], or holds class indices when `n_classes` is given, or is (n, K) with
-    each class's probability. The optimum is differentiable with respect to `X`, `y`, `alpha`,
-    `penalty_factor`, `weights` and `offset`. The rows may be sharded
-    over a mesh, and the result is then the same on all its devices.
+    `status`. `y` lies in [0, 1], or holds class indices when `n_classes` is given, or is (n, K)
+    with each class's probability. The optimum is differentiable with respect to `X`, `y`, `alpha`,
+    `penalty_factor`, `weights` and `offset`. The rows may be sharded over a mesh, and the result
+    is then the same on all its devices.
 
     >>> import jax.numpy as jnp
     >>> from jaxlogreg import solve
@@ -229,8 +229,8 @@ def _solve(
     )
     limits = limits._replace(tol=as_dtype(limits.tol))
     block = as_block(*data, dtype)
-    *numbers, method = as_dtype((alpha, l1_ratio, factor, start, method))
-    outcome = optimum(_Inputs(block, *numbers, method, limits))
+    alpha, l1_ratio, factor, start, method = as_dtype((alpha, l1_ratio, factor, start, method))
+    outcome = optimum(_Inputs(block, alpha, l1_ratio, factor, start, method, limits))
 
     shape, status = theta_shape(family, n_columns), outcome.status[0, 0]
     theta, history = outcome.theta.reshape(shape), as_history(outcome.record[0], shape)

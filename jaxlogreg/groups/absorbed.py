@@ -55,16 +55,16 @@ class Absorbed(Grouped):
         size = partition.span_rows(plain.n_columns, self.levels.n_levels - self.levels.n_first)
         self._spans = self.levels.spans(size)
         self._map: Any = in_threads if len(rows) >= partition.TILE_THREADS_FROM else map
-        self.y, self.weights, self._offset = (
-            None if own is None else own.ravel()[rows]
-            for own in (plain.y, plain.weights, plain.offset)
+        self.y = plain.y[0, rows]
+        self.weights, self._offset = (
+            None if own is None else own.ravel()[rows] for own in (plain.weights, plain.offset)
         )
         self.shift = np.zeros(plain.n_columns)
         if not plain.is_sparse:
             self.shift = np.median(plain.X[rows[np.arange(9) * len(rows) // 9]], 0)
         self._blocks = list(self._map(self._block, self._spans))
         self.projection = np.zeros((self.levels.n_levels, plain.n_columns))
-        self._is_spanned: np.ndarray | None = None
+        self._is_spanned: Any = None
         self._point: _Point | None = None
 
     def _block(self, span: Span) -> Any:
@@ -104,7 +104,8 @@ class Absorbed(Grouped):
             losses, slopes[rows], curvature[rows] = found
             return losses.sum(), found[1] @ X, span.sums(found[1]), span.sums(found[2])
 
-        return _Point(coef, effects, *self._summed(sums), eta, slopes, curvature)
+        loss, gradient, pulls, diagonal = self._summed(sums)
+        return _Point(coef, effects, loss, gradient, pulls, diagonal, eta, slopes, curvature)
 
     def project(self, weights: np.ndarray, diagonal: np.ndarray, tol: float) -> np.ndarray:
         """Regress the columns on the dummies, into `projection`. Returns the Gram matrix of what is
@@ -278,10 +279,11 @@ class _Fit(GroupFit):
         return found
 
     def offsets(self) -> np.ndarray:
-        return sum(own[codes] for own, codes in zip(self.effects(), self.source.codes, strict=True))
+        pairs = zip(self.effects(), self.source.codes, strict=True)
+        return np.sum([own[codes] for own, codes in pairs], 0)
 
     def through_offsets(self, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """As in the fit with dummies, the effects follow theta and also have errors of their own."""
+        """As in the fit with dummies, the effects follow theta and have errors of their own."""
         source, diagonal = self.source, self.source.level_sums(self._weights)
         sums = np.stack([source.level_sums(own[source.levels.rows]) for own in slopes], 1)
         source.project(self._weights, diagonal, TOLERANCE)

@@ -69,6 +69,7 @@ class Grouped(Source):
     place = "groups"
     n_own: ClassVar[int] = 0
     has_intercept: ClassVar[bool] = False
+    family: Any
     units: np.ndarray | None = None
     n_absorbed = n_nodes = 0
     is_exact = True

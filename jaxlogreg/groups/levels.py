@@ -4,6 +4,7 @@ Rows are sorted by the variable with the most levels. Its block of DᵀWD is dia
 eliminated exactly, and conjugate gradients solve for the others.
 """
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -96,7 +97,7 @@ class Levels:
         """Runs of about `size` rows, which split none of the first variable's levels."""
         cuts = np.unique(self.starts.searchsorted(np.arange(0, len(self.rows), size)))
         cuts = np.append(cuts[cuts < self.n_first], self.n_first)
-        return [Span(self, first, stop) for first, stop in zip(cuts, cuts[1:], strict=False)]
+        return [Span(self, first, stop) for first, stop in pairwise(cuts.tolist())]
 
 
 class Span:

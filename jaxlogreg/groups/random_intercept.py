@@ -44,8 +44,8 @@ class _Tile(NamedTuple):
         return np.tensordot(centred, self.Z, 1)
 
     def part(self, groups: Any) -> "_Tile":
-        rest = (own[groups] if np.ndim(own) else own for own in self[1:])
-        return _Tile(self.Z[:, groups], *rest)
+        weights = None if self.weights is None else self.weights[groups]
+        return _Tile(self.Z[:, groups], self.y[groups], weights, None)
 
     def derivatives(self, family: Family, eta: np.ndarray) -> list[np.ndarray]:
         """The weighted losses, slopes and curvatures, for `eta` (nodes, groups, width)."""
@@ -239,7 +239,7 @@ class RandomIntercept(Grouped):
         return self.start_from(theta)
 
     def start_from(self, pooled: np.ndarray) -> np.ndarray:
-        """From a fit without the effect, by how much more its groups' residuals vary than it says."""
+        """From a fit without the effect, and how much too widely its groups' residuals vary."""
         centred = for_raw(pooled, -self.center[0])
 
         def sums(_: int, tile: _Tile) -> np.ndarray:
@@ -248,7 +248,7 @@ class RandomIntercept(Grouped):
             weight = 1 / (1 + curvature) ** 2
             return np.array([(slope**2 - curvature) * weight, curvature**2 * weight]).sum((1, 2))
 
-        excess, scale = sum(self.tiles.map(sums))
+        excess, scale = np.sum(list(self.tiles.map(sums)), 0)
         variance = np.clip(np.nan_to_num(excess / scale), LEAST_START**2, 4)
         # Averaging over the effect flattens the curve, which shrinks the pooled coefficients.
         stretch = (1 + variance / 3) ** 0.5

@@ -29,7 +29,7 @@ class Covariance:
         return flattened(self.matrix)
 
     def uncentred(self, family: Family, reference: int = 0) -> np.ndarray:
-        """As reported for the user's own columns, and for softmax against the class index `reference`."""
+        """As reported, for the user's own columns; for softmax against the class `reference`."""
         matrix = self.matrix.copy()
         matrix[..., 0] -= np.einsum("mkplq,mq->mkpl", matrix[..., 1:], self.center)
         matrix[:, :, 0] -= np.einsum("mkplq,mp->mklq", matrix[:, :, 1:], self.center)
@@ -71,7 +71,7 @@ class Covariance:
         return found
 
     def of_rows(self, family: Family, X: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        """As `of_predictors`, for the predictors that the family's loss takes, given labels (n,)."""
+        """As `of_predictors`, for those that the family's loss takes, given the labels (n,)."""
         width = 1 + X.shape[1]
         center, flat = self.center[:, : width - 1], self.flat[0]
         spread = Covariance(self.matrix[:, :, :width, :, :width], center).of_predictors(X)
@@ -82,7 +82,7 @@ class Covariance:
         among = np.pad(flat[width:, width:], (2, 1))
 
         def at_cuts(y: np.ndarray) -> np.ndarray:
-            cuts = y.astype(np.intp)[:, None] + [1, 0]
+            cuts = np.add.outer(y.astype(np.intp), [1, 0])
             own = np.take_along_axis(across, cuts, 1)
             return spread - own[:, None] - own[:, :, None] + among[cuts[:, None], cuts[:, :, None]]
 

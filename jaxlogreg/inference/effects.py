@@ -60,7 +60,7 @@ def _with_gradients(block: Block, values: Array, slopes: Array) -> Array:
 
 
 class _WholeBlock(Block):
-    """All rows of a model with groups. Its quantities end with their slopes by each row's offset."""
+    """All rows of a model with groups. Its quantities end with their slopes by the offsets."""
 
 
 class _Averages:

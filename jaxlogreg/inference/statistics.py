@@ -29,7 +29,7 @@ class Statistics:
     is_penalised   by a penalty or by bounds; such a model has no standard errors
     is_robust      whether the default errors are sandwich errors
     is_lost        the rows changed before they were measured: only what the fit knew is here
-    std_errors     (M, K, 1 + d): the default errors, of the parameters as `Family.reported` has them
+    std_errors     (M, K, 1 + d): the default errors, of the `Family.reported` parameters
     classical, sandwich, center   the inverse information, and HC0 where it is the default, as the
                    parts of a `Covariance`; None where no model has one, or it was too wide to save
     aliasing, diverging   for each model None, or directions as `estimable` describes them

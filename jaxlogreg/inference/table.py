@@ -86,9 +86,8 @@ def arranged(numbers: Columns, model: Any, reference: int | None) -> Columns:
     """Arrays (M, K, 1 + d) as columns, by model, then class, then term."""
     shape, shown, family = numbers["estimate"].shape, shown_columns(model), model.family
     classes = model.classes.reshape(-1, family.n_classes)
-    names = [term_names(model, own) for own in (classes if family.is_ordered else classes[:1])]
-    names = np.array(names or [[""] * shape[2]], object)[:, None]
-    labels = {"term": np.broadcast_to(names[: shape[0] or 1], shape)}
+    names = [term_names(model, own) for own in (classes if family.is_ordered else [None])]
+    labels = {"term": np.broadcast_to(np.array(names, object).reshape(-1, 1, shape[2]), shape)}
     if family.n_predictors > 1:
         labels = {"class": np.broadcast_to(classes.reshape(*shape[:2], 1), shape), **labels}
     outputs = np.arange(shape[1]) != (reference if family.has_shift else None)

@@ -166,7 +166,7 @@ def training_data(model: Fitted, data: Any = None) -> Training:
 def _read_again(model: Fitted, data: Any) -> Dataset:
     """`data` is a frame, (X, y), or a dict of the data arguments that the fit was given."""
     schema, settings = model.schema, model.settings
-    main = ("X", "y") if schema.formula is None else ("data",)
+    main: tuple[str, ...] = ("X", "y") if schema.formula is None else ("data",)
     grouping = schema.grouping
     main += (grouping.kind,) if grouping and schema.formula is None else ()
     if isinstance(data, tuple):

@@ -36,7 +36,7 @@ class Dataset:
 
     X has not been searched for NaN: a fit meets any that there is in its first pass.
     `kept` lists the rows of the caller's `frame` that are here, if `n_dropped` were left out.
-    `index` is that of the caller's pandas objects. `groups` has each variable of the schema's grouping.
+    `index` is that of the caller's pandas objects. `groups` holds the grouping's variables.
     """
 
     X: Any
@@ -148,8 +148,8 @@ def read_arrays(
     matrix, schema = read_features(X, settings)
     if offset is not None:
         schema = replace(schema, has_offset=True)
-    labels = (y, None) if settings.soft_labels else arrays.as_column(y, "y", matrix.shape[0])
-    dataset = assemble(matrix, *labels, schema, settings, weights, offset, trials)
+    y, order = (y, None) if settings.soft_labels else arrays.as_column(y, "y", matrix.shape[0])
+    dataset = assemble(matrix, y, order, schema, settings, weights, offset, trials)
     if index is None:
         return dataset
     return replace(dataset, index=index, frame=X if schema.encoder and hasattr(X, "iloc") else None)

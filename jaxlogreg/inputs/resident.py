@@ -30,7 +30,7 @@ def stays_on_device(X: Any, settings: Settings) -> bool:
     if settings.compile is False or settings.soft_labels:
         if not X.is_fully_addressable:
             raise ValueError(
-                "Rows in several processes need a compiled loop: leave out compile=False and soft_labels"
+                "Rows in several processes stay there: leave out compile=False and soft_labels"
             )
         return False
     if len(devices := X.sharding.device_set) > 1:

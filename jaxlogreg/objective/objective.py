@@ -85,7 +85,7 @@ class Objective:
         return Point(theta, cost, (slope.reshape(pull.shape) + pull) * self.free / weight)
 
     def gram(self, sums: Array | None = None) -> Array:
-        """(M, 1 + d, 1 + d), from the `sums` of `terms.gram`. Own parameters depend on no column."""
+        """From the `sums` of `terms.gram`, with own parameters that depend on no column."""
         sums = self.rows.sum(terms.gram) if sums is None else sums
         xp, width, n_stored = namespace(sums), 1 + self.center.shape[1], sums.shape[1]
         if width == n_stored:

@@ -56,7 +56,7 @@ class Penalty:
     def nonsmooth(self, n_outputs: int, n_columns: int) -> Nonsmooth:
         lower, upper = self.bounds(n_columns)
         parts = (self._strength(self.l1_ratio, 1), 0), (lower, -np.inf), (upper, np.inf)
-        return Nonsmooth(*(self._by_parameter(*own, n_outputs, n_columns) for own in parts))
+        return Nonsmooth(*(self._by_parameter(a, b, n_outputs, n_columns) for a, b in parts))
 
     def bounds(self, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
         """(1, d) each, infinite where there is none."""

@@ -137,7 +137,7 @@ def model_groups(job: "Job", plan: "Plan", n_models: int, memory: int | None) ->
 
 
 def tile_ratio(n_elements: int) -> float:
-    """How much the groups in a tile may differ in size. On few rows, padding is cheaper than calls."""
+    """How much a tile's groups may differ in size. On few rows, padding is cheaper than calls."""
     return 1.2 + min(3e4 / n_elements, 3)
 
 

@@ -152,7 +152,7 @@ class Model(ModelBase):
         return group_summary.group_test(self)
 
     def decision_function(self, X: Any, *, offset: Any = None, **groups: Any) -> np.ndarray:
-        """The linear predictor: (n,), or (n, K) for softmax and one-vs-all. NaN for incomplete rows.
+        """The linear predictor: (n,), or (n, K) with one for each class. NaN for incomplete rows.
 
         A model that was fitted to arrays takes its groups as `absorb=` or `random_intercept=`.
         """

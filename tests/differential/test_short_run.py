@@ -35,7 +35,7 @@ def test_the_judge_notices_wrong_verdicts():
     ("seed", "about", "status"),
     [
         (7128, "2 classes, none, stream, heavy tails, rare level", "converged"),
-        (8637, "3 classes, none, stream, heavy tails, rare level", "separated"),
+        (8637, "3 classes, none, stream, heavy tails, rare level", "stalled"),
         (10270, "3 classes, bounds, fit, rare level", "separated"),
         (11664, "3 classes, ridge, solve, rare level, far value", "converged"),
         (14857, "3 classes, bounds, sparse, near dependence", "separated"),

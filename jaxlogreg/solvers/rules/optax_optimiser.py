@@ -28,7 +28,7 @@ class OptaxOptimiser(Rule):
 
     @classmethod
     def of(cls, optimiser: Any) -> "OptaxOptimiser":
-        """With the first optimiser that was built alike, so that its programs serve this one too."""
+        """With the first optimiser that was built alike, whose programs then serve this one too."""
         return cls(_slot(_recipe(optimiser, 0)).setdefault("first", optimiser))
 
     def init(self, each: Each, zero: Array) -> Any:
