@@ -93,7 +93,9 @@ def test_a_flag_on_events_alone_diverges_and_the_rest_ignores_its_rows(solver):
 def test_complete_separation_leaves_the_intercept_without_a_sign():
     x = np.array([-3, -2, -1, 1, 2, 3.0])
     model = separated_fit(x[:, None], x > 0)
-    np.testing.assert_array_equal(found_estimates(model.result)[0, 0], [np.nan, np.inf])
+    np.testing.assert_array_equal(
+        found_estimates(model.result, model.family)[0, 0], [np.nan, np.inf]
+    )
     assert model.cost == 0
     assert (model.predict(x[:, None]) == (x > 0)).all()
 

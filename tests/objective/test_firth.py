@@ -104,6 +104,8 @@ def test_endometrial(public_data):
     with pytest.warns(jlr.SeparationWarning, match="NV"):
         plain = jlr.fit(data[["NV", "PI", "EH"]], data.HG)
     published = [4.30452, np.inf, -0.04218, -2.90261]
-    np.testing.assert_allclose(found_estimates(plain.result)[0, 0], published, atol=5e-6)
+    np.testing.assert_allclose(
+        found_estimates(plain.result, plain.family)[0, 0], published, atol=5e-6
+    )
     firth = jlr.fit(data[["NV", "PI", "EH"]], data.HG, firth=True)
     np.testing.assert_allclose(firth.theta, [3.77456, 2.92927, -0.03475, -2.60416], atol=5e-6)

@@ -157,9 +157,12 @@ METHODS = {
 }
 
 
+ELSEWHERE = ("save", "group_test", "predictors")
+
+
 def test_the_grid_has_every_method():
     public = {name for name in dir(jlr.Model) if callable(getattr(jlr.Model, name))}
-    assert {name for name in public if not name.startswith("_")} <= {*METHODS, "save"}
+    assert {name for name in public if not name.startswith("_")} <= {*METHODS, *ELSEWHERE}
 
 
 @pytest.mark.parametrize("route", ROUTES)
