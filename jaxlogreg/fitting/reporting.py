@@ -69,7 +69,7 @@ def warn_about(model: Model) -> None:
             advice += ", or use solver='auto'." * (settings.solver != "auto")
         elif model.schema.grouping and model.schema.grouping.is_random:
             advice = (
-                "The groups' standard deviation may be infinite, as if they had one outcome each."
+                "The groups' standard deviation may be infinite, as nearly all have one outcome."
             )
         else:
             advice = "No step lowers the cost: drop nearly dependent columns, or raise alpha."

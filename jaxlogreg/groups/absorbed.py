@@ -109,8 +109,19 @@ class Absorbed(Grouped):
 
     def project(self, weights: np.ndarray, diagonal: np.ndarray, tol: float) -> np.ndarray:
         """Regress the columns on the dummies, into `projection`. Returns the Gram matrix of what is
-        left, roughly."""
+        left, roughly, with exact zeros for the columns that the dummies span."""
+        left, is_spanned = self._regress(weights, diagonal, tol)
+        if self._is_spanned is None:
+            if is_spanned.any():  # uneven weights can make a column seem so
+                ones = np.ones(len(weights))
+                is_spanned &= self._regress(ones, self.level_sums(ones), tol)[1]
+                self._regress(weights, diagonal, tol)
+            self._is_spanned = is_spanned
+        return left * ~self._is_spanned * ~self._is_spanned[:, None]
 
+    def _regress(
+        self, weights: np.ndarray, diagonal: np.ndarray, tol: float
+    ) -> tuple[np.ndarray, np.ndarray]:
         def sums(span: Span, X: Any) -> tuple[Any, ...]:
             own = weights[span.rows]
             gram = X.T @ (X * own[:, None])
@@ -122,9 +133,7 @@ class Absorbed(Grouped):
         if np.isfinite(found).all():
             self.projection = found
         left = gram - by_level.T @ self.projection
-        if is_first:
-            self._is_spanned = left.diagonal() <= 10 * SPANNED * gram.diagonal()
-        return (left + left.T) / 2 * ~self._is_spanned * ~self._is_spanned[:, None]
+        return (left + left.T) / 2, left.diagonal() <= 10 * SPANNED * gram.diagonal()
 
     def left_of(self, span: Span, X: Any) -> np.ndarray:
         """(rows, d): what the latest `projection` leaves of the columns."""
@@ -152,26 +161,29 @@ class Absorbed(Grouped):
             diagonal = np.maximum(point.diagonal, abs(point.pulls) / LONGEST_STEP)
             system = System(self.levels, point.curvature, diagonal)
             step = -system.solve(point.pulls[:, None], STEP_TOLERANCE)[:, 0]
+            # The loss of separated rows falls for ever, so one row's weight is the least scale.
+            scale = point.loss + (1 if self.weights is None else self.weights.mean())
             before, gain, move = gain, -(step @ point.pulls) / 2, 0 * point.coef
             if free.any():
-                if schur is None or gain > 1e-9 * point.loss:
+                if schur is None or gain > 1e-9 * scale:
                     schur = self.project(point.curvature, diagonal, STEP_TOLERANCE)
                 gradient = self.gradient_at(point) + ridge * point.coef
                 move = -_solved(schur + np.diag(ridge), gradient, free)
                 step, gain = step - self.projection @ move, gain - move @ gradient / 2
                 # Slow progress this late means that estimates diverge, which the solver must see.
-                if before / 10 < gain < 1e-5 * point.loss:
+                if before / 10 < gain < 1e-5 * scale:
                     break
-            if not gain > TOLERANCE * point.loss:
+            if not gain > TOLERANCE * scale:
                 return point, (step, max(gain, 0))
             cost = point.loss + (ridge * point.coef**2).sum() / 2
-            for length in 0.5 ** np.arange(30):
+            # The cost cannot fall below zero, which bounds a step where curvature has vanished.
+            for length in min(cost / gain, 1) * 0.5 ** np.arange(30):
                 trial = self._at(point.coef + length * move, point.effects + length * step)
                 if trial.loss + (ridge * trial.coef**2).sum() / 2 <= cost * (1 + TOLERANCE):
                     break
             else:
                 break
-            point = trial
+            point, self.n_first_steps = trial, self.n_first_steps + free.any()
         return point, None
 
     def gradient_at(self, point: _Point) -> np.ndarray:
@@ -204,11 +216,10 @@ class Absorbed(Grouped):
         if not np.array_equal(coef, point.coef):
             point = self._at(coef, point.effects - self.projection @ (coef - point.coef))
         point, last = self._newton(point, np.zeros(len(coef), bool))
-        if last is None or not np.isfinite(point.loss):
-            return _Fit(self, theta, np.nan, np.nan * theta, point, point.effects)
-        self._point, (step, gain) = point, last
+        step, gain = last or (0.0, 0.0)
+        self._point = point if last else self._point
         gradient = np.append(0, self.gradient_at(point))
-        return _Fit(self, theta, point.loss - gain, gradient, point, point.effects + step)
+        return _Fit(self, theta, point.loss - gain, gradient, point, point.effects + step, bool(last))
 
     @cached_property
     def n_absorbed(self) -> int:  # type: ignore[override]
@@ -235,6 +246,7 @@ class _Fit(GroupFit):
     gradient: np.ndarray
     _point: _Point
     _effects: np.ndarray
+    _are_effects_found: bool
 
     @cached_property
     def hessian(self) -> np.ndarray:  # type: ignore[override]
@@ -255,6 +267,8 @@ class _Fit(GroupFit):
         return self.hessian if is_observed else self.source.gram_under(self._weights)
 
     def largest_move(self, change: np.ndarray) -> float:
+        if not self._are_effects_found:  # so the solver can claim nothing
+            return np.nan
         following = self.source.projection @ change[1:]
 
         def largest(span: Span, X: Any) -> float:

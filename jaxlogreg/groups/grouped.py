@@ -64,6 +64,7 @@ class Grouped(Source):
     is_used      the rows that count
     units        each row's group, where groups and not rows are independent
     n_absorbed   how many parameters the groups hold, beside those in theta
+    n_first_steps   the iterations that `start` has taken
     """
 
     place = "groups"
@@ -71,7 +72,7 @@ class Grouped(Source):
     has_intercept: ClassVar[bool] = False
     family: Any
     units: np.ndarray | None = None
-    n_absorbed = n_nodes = 0
+    n_absorbed = n_nodes = n_first_steps = 0
     is_exact = True
 
     def __init__(self, plain: Problem, codes: list[np.ndarray], n_nodes: int = 0) -> None:
@@ -173,8 +174,9 @@ def _diagonal(source: Grouped, fit: GroupFit) -> tuple[np.ndarray, np.ndarray]:
     return for_centred(fit.hessian[:1], -source.padded_center), fit.hessian.diagonal()[None]
 
 
-def _reach(source: Grouped, fit: GroupFit, *changes: np.ndarray) -> Reach:
-    moves = [np.array([fit.largest_move(own) if own.any() else 0]) for own in changes]
+def _reach(source: Grouped, fit: GroupFit, travelled: np.ndarray, step: np.ndarray) -> Reach:
+    drift = fit.largest_move(travelled) if travelled.any() else 0
+    moves = np.array([[drift], [fit.largest_move(step)]])
     return Reach.bounded_by(source.family, *moves)[0]
 
 

@@ -13,6 +13,8 @@ from scipy import sparse
 from jaxlogreg.groups.tiles import sort_by_group
 
 MOST_STEPS = 20_000
+VANISHED = 1e-150
+"""A level with less curvature stays where it is."""
 SPANNED = 1e-11
 """Of a column's sum of squares, no more than this share is left if the dummies span it."""
 
@@ -136,7 +138,7 @@ class System:
     def __init__(self, levels: Levels, weights: np.ndarray, diagonal: np.ndarray) -> None:
         self._n_first, self._crossing = levels.n_first, levels.crossing(weights)
         self._across, self._weights = self._crossing.T, weights[:, None]
-        inverse = np.where(diagonal > 0, 1 / diagonal, 0)[:, None]
+        inverse = np.where(diagonal > VANISHED, 1 / diagonal, 0)[:, None]
         self._of_first, self._of_others = np.split(inverse, [levels.n_first])
         self._diagonal, self._dummies = diagonal[levels.n_first :, None], None
         if (count := levels.others.shape[1]) > 1:

@@ -30,6 +30,8 @@ the third, which is under a hundredth of a standard error. The finer rule then g
 MODE_TOLERANCE, MOST_MODE_STEPS = 1e-3, 100
 """In posterior standard deviations, before a last step."""
 LEAST_START = 0.3
+FAR = 200.0
+"""A steep loss overflows not far beyond this, at nodes that have no weight in any case."""
 
 
 class _Tile(NamedTuple):
@@ -51,7 +53,9 @@ class _Tile(NamedTuple):
         """The weighted losses, slopes and curvatures, for `eta` (nodes, groups, width)."""
         flat = eta.reshape(len(eta), 1, -1), self.y.reshape(1, -1)
         found = [a.reshape(eta.shape) for a in derivatives.loss_slope_and_curvature(family, *flat)]
-        return found if self.weights is None else [own * self.weights for own in found]
+        if np.isfinite(found[2].sum()) or not abs(eta).max() > FAR:
+            return found if self.weights is None else [own * self.weights for own in found]
+        return self.derivatives(family, eta.clip(-FAR, FAR))
 
 
 def _totals(by_row: np.ndarray) -> np.ndarray:

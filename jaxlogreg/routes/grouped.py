@@ -28,6 +28,7 @@ def fit_each(problem: Problem, options: Options, start: np.ndarray | None, fit: 
 
 def _fit_one(problem: Problem, options: Options, start: np.ndarray | None, fit: Attempt) -> Result:
     source = problem.X
+    source.n_first_steps = 0
     if start is None:
         is_free = problem.free[0] & problem.job.is_smooth & (not options.is_watched)
         start = source.start(is_free | (problem.free[0] & source.has_intercept), problem.ridge[0])
@@ -37,6 +38,7 @@ def _fit_one(problem: Problem, options: Options, start: np.ndarray | None, fit: 
         limited = options if is_final else replace(options, max_iter=ROUGH_ITERATIONS)
         result = fit(problem, limited, start[None])
         result = result if earlier is None else result.after(earlier)
+        result.n_iter += source.n_first_steps
         if source.is_exact or result.status[0] in (Status.INVALID, Status.ILL_CONDITIONED):
             return result
         if not source.refine(result.theta[0, 0]):
