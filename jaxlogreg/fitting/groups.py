@@ -2,20 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from jaxlogreg.fitting.many import fit_kinds
-from jaxlogreg.inputs.arrays import is_sparse
+from jaxlogreg.groups.tiles import sort_by_group
+from jaxlogreg.inputs.arrays import SomeRows
 from jaxlogreg.inputs.dataset import Dataset, read_arrays, read_formula, refuse_groups
 from jaxlogreg.inputs.member_labels import MemberLabels, encode_member_labels
 from jaxlogreg.inputs.members import Members
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.results.mixed import MixedModels
 from jaxlogreg.results.models import Models
-from jaxlogreg.rows.threads import in_threads
 from jaxlogreg.tabular.frames import collected
+from jaxlogreg.tabular.levels import as_categorical
 
 
 def fit_groups(
@@ -71,8 +73,11 @@ def _groups(keys: list[Any], kept: np.ndarray | None) -> tuple[np.ndarray, list[
 
     codes, levels = [], []
     for key in keys:
-        values = key.to_numpy()
-        own_codes, own_levels = pd.factorize(values if kept is None else values[kept], sort=True)
+        values = key.to_numpy() if kept is None else key.to_numpy()[kept]
+        if values.dtype.kind == "i":  # counting is sooner than hashing
+            own_codes, own_levels = (own := as_categorical(values)).codes, np.array(own.levels)
+        else:
+            own_codes, own_levels = pd.factorize(values, sort=True)
         if own_codes.min() < 0:
             raise ValueError(f"Column {key.name!r} has a missing value, so a row has no group")
         codes.append(own_codes)
@@ -103,38 +108,21 @@ def _balanced(data: Dataset, group_of_row: np.ndarray) -> Dataset:
 def _split(data: Dataset, group_of_row: np.ndarray, alpha: np.ndarray) -> Members:
     if data.offset is not None and data.offset.ndim > 1:
         raise ValueError("In a batch, offset applies only to two classes")
-    is_sorted = bool((group_of_row[1:] >= group_of_row[:-1]).all())
-    # NumPy sorts 16-bit keys in linear time.
-    keys = group_of_row.astype(np.min_scalar_type(len(alpha)))
-    places = None
-    if not is_sorted:
-        places = np.empty(len(keys), np.intp)
-        places[np.argsort(keys, kind="stable")] = np.arange(len(keys))
-    counts = np.bincount(group_of_row)
-    edges = list(zip((counts.cumsum() - counts).tolist(), counts.cumsum().tolist(), strict=True))
+    order, starts = sort_by_group(group_of_row, len(alpha))
+    by_group = np.split(order, starts[1:-1])
 
     def split(values: Any) -> Any:
         if values is None:
             return None
-        values = values if places is None else _moved(values, places)
-        return [values[start:stop] for start, stop in edges]
+        if isinstance(values, np.ndarray) and values.ndim == 2:  # too large to copy for nothing
+            return [SomeRows(values, rows) for rows in by_group]
+        values = values[order]
+        return [values[start:stop] for start, stop in pairwise(starts.tolist())]
 
     labels = MemberLabels(split(data.labels.y), data.labels.classes[None], data.labels.event)
     if labels.event is None:  # a group may lack some of the classes
         labels = encode_member_labels(labels.y, [], None, None)
         labels = replace(labels, classes=data.labels.classes[labels.classes])
     per_row = map(split, (data.weights, data.offset, data.trials))
-    return Members(split(data.X), labels, data.schema, alpha.astype(np.float64), *per_row)
-
-
-def _moved(values: Any, places: np.ndarray) -> Any:
-    """Each row at its place. Reading in order and writing group by group both stay in the cache."""
-    if is_sparse(values):
-        return values[places.argsort()]
-    moved = np.empty_like(values)
-    if values.ndim == 1 or values.flags.c_contiguous:
-        moved[places] = values
-    else:
-        columns = list(zip(moved.T, values.T, strict=True))
-        list(in_threads(lambda pair: pair[0].__setitem__(places, pair[1]), columns))
-    return moved
+    members = Members(split(data.X), labels, data.schema, alpha.astype(np.float64), *per_row)
+    return members if data.schema.formula else replace(members, frame=data.frame)

@@ -13,6 +13,18 @@ _READ_IN_PLACE = (np.float64, np.float32, np.int64, np.int32, np.int8, np.uint8,
 _DLPACK_HOST_MEMORY = (1, 3)
 
 
+class SomeRows:
+    """`values[rows]`, gathered only when it is needed."""
+
+    def __init__(self, values: np.ndarray, rows: np.ndarray) -> None:
+        self.values, self._rows, self.shape = values, rows, (len(rows), values.shape[1])
+
+    def toarray(self) -> np.ndarray:
+        if self.values.flags.f_contiguous:
+            return self.values.T.take(self._rows, 1).T
+        return self.values[self._rows]
+
+
 def is_sparse(X: Any) -> bool:
     sparse = sys.modules.get("scipy.sparse")  # whoever has such a matrix has imported it
     return sparse is not None and sparse.issparse(X)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxlogreg.inputs.arrays import is_sparse
+from jaxlogreg.inputs.arrays import SomeRows, is_sparse
 
 COPIED_BYTES = 2**20
 """For each model that shares X. A larger copy would show in the time of a fit."""
@@ -54,6 +54,8 @@ def take_hold(data: Any, n_models: int) -> tuple[Any, Loan]:
 def _arrays(X: Any) -> list[np.ndarray]:
     if isinstance(X, np.ndarray):
         return [X]
+    if isinstance(X, list) and X and isinstance(X[0], SomeRows):
+        return [X[0].values]
     if isinstance(X, list):
         return [own for part in X for own in _arrays(part)]
     return [X.data, X.indices, X.indptr] if is_sparse(X) else []
@@ -62,6 +64,8 @@ def _arrays(X: Any) -> list[np.ndarray]:
 def _copied(values: Any) -> Any:
     if isinstance(values, np.ndarray):
         return values.copy("K")
+    if isinstance(values, SomeRows):
+        return values.toarray()
     if isinstance(values, list):
         return list(map(_copied, values))
     return values.copy() if is_sparse(values) else values

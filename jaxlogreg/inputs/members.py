@@ -9,7 +9,7 @@ import numpy as np
 from jaxlogreg.engine.batches import Batch
 from jaxlogreg.families import Family
 from jaxlogreg.inputs.alignment import require_aligned
-from jaxlogreg.inputs.arrays import as_matrix, as_numbers, from_dlpack, is_sparse
+from jaxlogreg.inputs.arrays import SomeRows, as_matrix, as_numbers, from_dlpack, is_sparse
 from jaxlogreg.inputs.dataset import Dataset, check_frequencies, read_features
 from jaxlogreg.inputs.device_stack import DeviceStack, model_homes
 from jaxlogreg.inputs.labels import Labels, ranking
@@ -28,6 +28,7 @@ class Members:
     X is shared (n, d), a stack (k, n, d) or a list. Values per row are (1, n), (k, n) or a list;
     anything that gives such rows when indexed will do, so that they can be made on demand.
     `homes` is as in `Batch`. Where the models differ in their terms, each has one of `schemas`.
+    X may lie in the caller's `frame`.
     """
 
     X: Any
@@ -39,6 +40,7 @@ class Members:
     trials: Any = None
     homes: list[Any] | None = None
     schemas: list[Schema] | None = None
+    frame: Any = None
 
     def __len__(self) -> int:
         return len(self.alpha)
@@ -65,7 +67,7 @@ class Members:
             kept = MemberLabels(pick(labels.y), pick(labels.classes)[:, :count], event)
             schema = replace(schemas[own[0]], has_offset=self.schema.has_offset)
             per_row = map(pick, (self.weights, self.offset, self.trials))
-            yield np.array(own), Members(X, kept, schema, self.alpha[own], *per_row)
+            yield np.array(own), Members(X, kept, schema, self.alpha[own], *per_row, frame=self.frame)
 
     def family(self, settings: Settings) -> Family:
         return settings.family_for(self.labels.classes.shape[1])
@@ -85,6 +87,7 @@ class Members:
         is_shared = not isinstance(self.X, list) and self.X.ndim == 2
         labels = Labels(own(self.labels.y), own(self.labels.classes), self.labels.event)
         X = self.X if is_shared else own(self.X)
+        X = X.toarray() if isinstance(X, SomeRows) else X
         return Dataset(
             X, labels, self.schema, own(self.weights), own(self.offset), own(self.trials)
         )
@@ -120,7 +123,7 @@ def _stacked(parts: list[Any], n_rows: int) -> np.ndarray:
     # Rows last in memory, as the engine lays stacks out.
     stack = np.zeros((len(parts), *parts[0].shape[1:], n_rows)).swapaxes(1, -1)
     for target, part in zip(stack, parts, strict=True):
-        target[: part.shape[0]] = part.toarray() if is_sparse(part) else part
+        target[: part.shape[0]] = part if isinstance(part, np.ndarray) else part.toarray()
     return stack
 
 

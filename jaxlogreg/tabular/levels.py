@@ -77,7 +77,8 @@ def as_categorical(values: np.ndarray | Categorical) -> Categorical:
     if values.dtype.kind == "i" and values.size:
         low, high = int(values.min()), int(values.max())
         if high - low <= values.size:  # Counting needs no sort.
-            shifted = values.astype(np.int64, copy=False) - low
+            shifted = values.astype(np.int64, copy=False)
+            shifted = shifted - low if low else shifted
             present = np.bincount(shifted) > 0
             codes = (np.cumsum(present, dtype=np.int32) - 1)[shifted]
             return Categorical(codes, tuple((np.flatnonzero(present) + low).tolist()))
