@@ -29,6 +29,7 @@ from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.planning.hardware import on_device
 from jaxlogreg.planning.problem import Problem
 from jaxlogreg.results.model import Model
+from jaxlogreg.rows.threads import Arithmetic
 from jaxlogreg.tabular.frames import collected, column_names
 
 FURTHER_DECADES = (1, 2, 4, 8)
@@ -147,7 +148,8 @@ def _over_folds(paths: FoldPaths, scoring: str) -> CrossValidation:
         if not present.all():  # a class that the fold never saw says nothing about alpha
             weights = weights * present[data.labels.y[rows]]
         theta = result.theta.reshape(len(alphas), -1, result.theta.shape[-1])
-        scores[index] = held_out_scores(data, rows, weights, theta, scoring, family)
+        with Arithmetic():  # or BLAS's own threads would spin while the next fold is fitted
+            scores[index] = held_out_scores(data, rows, weights, theta, scoring, family)
         sizes[index] = weights.sum()
     scored = ~np.isnan(scores).all(1)
     if not scored.any():
