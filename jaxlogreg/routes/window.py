@@ -44,11 +44,11 @@ class Window:
     def roughly(self) -> Checked:
         descent = self._descent_from(self._start)
         self._approach(descent, self._how.dtype, ROUGH_TOLERANCE, self._how.most_steps)
-        pulls, is_done = self._finish(descent, ROUGH_TOLERANCE, 0)
+        pulls, are_short, is_done = self._finish(descent, ROUGH_TOLERANCE, 0)
         # With no proof of convergence, a closing step might throw a far row to its wrong side.
-        checked = self._checked(descent, pulls, np.zeros_like(is_done))
-        self._pace.note_waypoint(bool(checked.are_short[0]))
-        return checked
+        outcome = self._outcome(descent, np.zeros_like(is_done))
+        self._pace.note_waypoint(bool(are_short[0]))
+        return Checked(outcome, pulls, are_short)
 
     def by_descent(self, tol: float, most_steps: int) -> Checked:
         how, descent = self._how, self._descent_from(self._start)
@@ -58,13 +58,12 @@ class Window:
             if len(descent.trail) > FEW_STEPS:  # it has gone far, and a new diagonal is cheap
                 descent = self._descent_from(self._columns.raw(descent.theta))
         self._approach(descent, how.dtype, max(tol, FLOAT32_GAP), most_steps)
-        pulls, is_done = self._finish(descent, tol, most_steps)
+        pulls, are_short, is_done = self._finish(descent, tol, most_steps)
         if is_done[0]:
             is_done &= self._columns.hides_nothing(descent, self._multiples, tol)
-        checked = self._checked(descent, pulls, is_done)
-        has_converged, has_missed = is_done[0] or checked.are_short[0], checked.are_short.any()
+        has_converged, has_missed = is_done[0] or are_short[0], are_short.any()
         self._pace.note_window(how, len(descent.trail), bool(has_converged), bool(has_missed))
-        return checked
+        return Checked(self._outcome(descent, is_done), pulls, are_short)
 
     def by_newton(self, options: Options) -> Checked:
         """For a window of one."""
@@ -95,8 +94,11 @@ class Window:
 
     def _finish(
         self, descent: Descent, tol: float, most_steps: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """End on a step over all columns in float64. Returns their pulls, and which gaps pass."""
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """End on a step over all columns in float64.
+
+        Returns their pulls, which models need another column, and which gaps pass.
+        """
         dtype, first = np.float64 if tol < FLOAT32_GAP else self._how.dtype, 0
         pulls = np.empty((len(self._multiples), self._front.pulls.shape[1]))
         is_done = np.zeros(len(pulls), bool)
@@ -107,28 +109,28 @@ class Window:
             is_done[first:] = has_moved & descent.is_within(tol)[first:]
             first = n_leading(is_done)
             is_spent = len(descent.trail) > most_steps or not descent.model.is_trusted
-            if is_done.all() or is_spent or self._are_short(pulls[: first + 1]).any():
-                return pulls, is_done
+            are_short = self._are_short(pulls)
+            if is_done.all() or is_spent or are_short[: first + 1].any():
+                return pulls, are_short, is_done
 
     def _are_short(self, pulls: np.ndarray) -> np.ndarray:
         index = self._columns.index
         inside, pulls[:, index] = pulls.take(index, 1), 0
         strongest, pulls[:, index] = pulls.max(1, initial=0), inside
-        return strongest > self._multiples[: len(pulls)]
+        return strongest > self._multiples
 
-    def _checked(self, descent: Descent, pulls: np.ndarray, is_done: np.ndarray) -> Checked:
+    def _outcome(self, descent: Descent, is_done: np.ndarray) -> Outcome:
         columns, status = self._columns, np.where(is_done, Status.CONVERGED, Status.RUNNING)
         if self._how.metric == "diagonal" and self._how.dtype == np.float64:  # the last resort
             status[~np.isfinite(descent.gap + descent.cost)] = Status.STALLED
         theta = np.where(is_done[:, None], descent.proposal, descent.theta)
-        outcome = Outcome(
+        return Outcome(
             columns.widened(columns.raw(theta)),
             np.where(is_done, descent.cost - descent.gain, descent.cost)[:, None],
             descent.n_steps[:, None],
             status[:, None],
             history.of_trail(descent.trail, self._method.empty_record(theta)),
         )
-        return Checked(outcome, pulls, self._are_short(pulls))
 
 
 def n_leading(flags: np.ndarray) -> int:
