@@ -169,13 +169,14 @@ class Columns:
         if self._every.is_compiled:
             return compiled.rows_on_device(self.narrow, self._center)
         if problem.is_sparse:
-            return direct.rows_of([self.narrow.repeated(how.n_penalties)], self._center, dtype)
+            many = _with_weight(self.narrow).repeated(how.n_penalties)
+            return direct.rows_of([many], self._center, dtype)
 
         stored = self.index[self.index < problem.n_stored]
 
         def block(rows: slice) -> Block:
             part = replace(problem.rows(rows), X=columns_of(problem.X[rows], stored))
-            return direct.block_of(part, self._center, dtype, True, slice(None))
+            return direct.block_of(_with_weight(part), self._center, dtype, True, slice(None))
 
         job = problem.job.with_models(how.n_penalties)
         shape = job.shape.with_columns(len(self.index))
@@ -183,3 +184,10 @@ class Columns:
         starts = range(0, problem.n_rows, size)
         makers: Any = [partial(block, slice(start, start + size)) for start in starts]
         return MemoryRows(makers, how.is_copied, is_threaded)
+
+
+def _with_weight(problem: Problem) -> Problem:
+    """Without the rows of weight zero, such as those that a fold holds out, unless all are."""
+    if problem.weights is None or problem.weights.all() or not problem.weights.any():
+        return problem
+    return problem.rows(np.flatnonzero(problem.weights[0]))
