@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
+from scipy import sparse, special
 
 import jaxlogreg as jlr
 from jaxlogreg.planning import plan, rounds
@@ -195,6 +195,49 @@ def test_an_ample_max_iter_is_not_spent_on_cheap_steps():
     model = jlr.fit(X, y, alpha=0.02, l1_ratio=1, max_iter=100)
     assert np.count_nonzero(model.coef) > 500
     assert_optimal(model, X, y)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_rows_without_weight_may_fill_whole_blocks(form):
+    X, y = simulate(12000, 100)
+    X[abs(X) < 1.5] = 0
+    rows = np.arange(len(y))
+    weights = rows % 3 * (rows >= 9000)
+    for model in jlr.fit_path(form(X), y, alphas=8, min_ratio=0.05, weights=weights):
+        assert_optimal(model, X, y, weights=weights, within=2e-2)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    ("family", "cuts", "below"),
+    [
+        ("probit", [0], special.ndtr),
+        pytest.param(
+            "cloglog",
+            [0],
+            lambda cut: np.exp(-np.exp(-cut)),
+            marks=pytest.mark.xfail(
+                raises=ValueError, strict=False, reason="float32 rows get a float64 curvature"
+            ),
+        ),
+        ("ordinal", [-1, 0, 1], special.expit),
+    ],
+)
+def test_other_families_on_many_columns(family, cuts, below, form):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 500)) * (rng.random((300, 500)) < 0.1)
+    y = np.digitize(2 * X[:, :10].sum(1) + rng.logistic(size=300), cuts)
+    options = {"family": family, "alphas": 12, "min_ratio": 0.1}
+    for model in [*jlr.fit_path(form(X), y, **options), jlr.fit_cv(form(X), y, **options)]:
+        own, coef = np.split(model.theta, [len(cuts)])
+        ends = np.r_[-np.inf, own if family == "ordinal" else -own, np.inf]
+        sides = ends[[y, y + 1]] - X @ coef
+        lower, upper = (below(sides + 1e-5) - below(sides - 1e-5)) / 2e-5 / np.ptp(below(sides), 0)
+        assert model.converged
+        assert_allclose(np.bincount(y, upper)[:-1], np.bincount(y, lower)[1:], atol=1e-2)
+        pull = X.T @ (lower - upper) / model.alpha
+        assert_allclose(pull[coef != 0], np.sign(coef[coef != 0]), atol=2e-3)
+        assert abs(pull).max() <= 1.002
 
 
 def test_empty_columns_are_left_out():
