@@ -9,6 +9,7 @@ import numpy as np
 from jaxlogreg.engine.batches import solve_problem
 from jaxlogreg.fitting import reporting
 from jaxlogreg.fitting.advice import advised
+from jaxlogreg.fitting.errors import ERROR_OPTIONS, with_errors
 from jaxlogreg.fitting.grouped import fit_grouped
 from jaxlogreg.fitting.resident import fit_resident
 from jaxlogreg.fitting.start import read_start
@@ -52,6 +53,8 @@ def fit(
     lower: Any = None,
     upper: Any = None,
     firth: bool | str = False,
+    cov: str | None = None,
+    cluster: Any = None,
     start: Any = None,
     max_iter: int | None = None,
     tol: float | None = None,
@@ -88,6 +91,8 @@ def fit(
         lower: A bound on all coefficients, or one for each.
         upper: Likewise.
         firth: Firth's bias reduction, which is always finite; "separated" means only if needed.
+        cov: With `cluster`, the errors that the model gives unasked, as in `Model.table`.
+        cluster: A label for each row.
         start: A `theta` or an earlier `Model`.
         max_iter: By default it depends on the solver.
         tol: How far the cost may stay above its minimum, relative to it.
@@ -126,17 +131,18 @@ def fit(
         device=device,
         compile=compile,
     )
+    errors = {"cov": cov, "cluster": cluster}
     if not (strata is None and absorb is None and random_intercept is None):
         given = {"strata": strata, "absorb": absorb, "random_intercept": random_intercept}
         given = {kind: labels for kind, labels in given.items() if labels is not None}
         found = read_grouped(X, y, settings, given, weights=weights, offset=offset, trials=trials)
-        return fit_dataset(*found, start)
+        return with_errors(fit_dataset(*found, start), **errors)
     if type(X) is not np.ndarray and stays_on_device(X := from_dlpack(X), settings) and X.ndim == 2:
         _require_one_alpha(settings)
         per_row = {"weights": weights, "offset": offset, "trials": trials}
-        return fit_resident(X, y, settings, per_row, start)
+        return with_errors(fit_resident(X, y, settings, per_row, start), **errors)
     data = read_arrays(X, y, settings, weights, offset, trials)
-    return fit_dataset(advised(data, settings), settings, start)
+    return with_errors(fit_dataset(advised(data, settings), settings, start), **errors)
 
 
 def fit_formula(
@@ -156,10 +162,11 @@ def fit_formula(
     that the formula uses. The other options are those of `fit`.
     """
     columns = {"weights": weights, "offset": offset, "trials": trials}
+    errors = {name: options.pop(name, None) for name in ERROR_OPTIONS}
     dataset, settings = read_formula(
         formula, data, Settings.from_keywords(options), columns, context
     )
-    return fit_dataset(advised(dataset, settings), settings, start)
+    return with_errors(fit_dataset(advised(dataset, settings), settings, start), **errors)
 
 
 def _require_one_alpha(settings: Settings) -> None:

@@ -183,7 +183,7 @@ class Absorbed(Grouped):
                     break
             else:
                 break
-            point, self.n_first_steps = trial, self.n_first_steps + free.any()
+            point, self.n_first_steps = trial, self.n_first_steps + bool(free.any())
         return point, None
 
     def gradient_at(self, point: _Point) -> np.ndarray:
@@ -219,7 +219,9 @@ class Absorbed(Grouped):
         step, gain = last or (0.0, 0.0)
         self._point = point if last else self._point
         gradient = np.append(0, self.gradient_at(point))
-        return _Fit(self, theta, point.loss - gain, gradient, point, point.effects + step, bool(last))
+        return _Fit(
+            self, theta, point.loss - gain, gradient, point, point.effects + step, bool(last)
+        )
 
     @cached_property
     def n_absorbed(self) -> int:  # type: ignore[override]

@@ -66,8 +66,12 @@ class Members:
             event = event if count == 2 else None
             kept = MemberLabels(pick(labels.y), pick(labels.classes)[:, :count], event)
             schema = replace(schemas[own[0]], has_offset=self.schema.has_offset)
-            per_row = map(pick, (self.weights, self.offset, self.trials))
-            yield np.array(own), Members(X, kept, schema, self.alpha[own], *per_row, frame=self.frame)
+            weights, offset, trials = map(pick, (self.weights, self.offset, self.trials))
+            per_row = weights, offset, trials
+            yield (
+                np.array(own),
+                Members(X, kept, schema, self.alpha[own], *per_row, frame=self.frame),
+            )
 
     def family(self, settings: Settings) -> Family:
         return settings.family_for(self.labels.classes.shape[1])

@@ -1,0 +1,168 @@
+"""A model's methods for tables, tests and effects."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxlogreg.inference import robust, table, training
+from jaxlogreg.inference.fitted import refuse_groups
+from jaxlogreg.inference.table import table_options
+from jaxlogreg.inputs.keywords import checking_keywords
+
+if TYPE_CHECKING:
+    from jaxlogreg.inference.display import Summary
+    from jaxlogreg.inference.distributions import ChiSquare
+    from jaxlogreg.inference.predicted import Interval
+
+
+class Inferring:
+    """Part of `Model`."""
+
+    @checking_keywords
+    def table(
+        self: Any,
+        cov: str | None = None,
+        cluster: Any = None,
+        ci: str = "wald",
+        level: float = 0.95,
+        *,
+        reference: Any = None,
+        data: Any = None,
+    ) -> Any:
+        """A pandas frame with one row for each term, and beyond two classes for each class.
+
+        Args:
+            cov: "classical" or "HC0" to "HC3"; by default "HC0" for sampling weights.
+            cluster: A label for each row, for clustered errors.
+            ci: "wald" or "profile".
+            level: The intervals' coverage.
+            reference: The class that softmax's others are compared with; by default the first.
+            data: The training data, if the model no longer holds it.
+        """
+        options = table_options(cov, cluster, ci, level, reference, data)
+        return table.as_frame(table.term_table(self, options)[0])
+
+    def rows(self: Any, *options: Any, **named: Any) -> list[dict[str, Any]]:
+        """The rows of `table`, with its options, as plain Python values."""
+        return table.as_rows(table.term_table(self, table_options(*options, **named))[0])
+
+    def odds_ratios(self: Any, *options: Any, **named: Any) -> Any:
+        """`table`, with its options, on the scale of odds."""
+        if not self.family.has_odds:
+            raise ValueError(f"{self.family.title} gives no odds ratios. Use marginal_effects.")
+        columns, _ = table.term_table(self, table_options(*options, **named))
+        return table.as_frame(table.odds_ratios(columns))
+
+    def summary(self: Any, *options: Any, **named: Any) -> "Summary":
+        """`table`, with its options, and the fit's statistics, to print or show in a notebook."""
+        from jaxlogreg.inference.summary import summarise
+
+        return summarise(self, table_options(*options, **named))
+
+    def covariance(
+        self: Any, cov: str | None = None, cluster: Any = None, *, data: Any = None
+    ) -> np.ndarray:
+        """That of the table's estimates, in their order; for one-vs-all, one for each class."""
+        from jaxlogreg.inference.hypotheses import covariance_matrix
+
+        return covariance_matrix(self, cov, cluster, data)
+
+    def wald_test(
+        self: Any,
+        hypotheses: Any,
+        value: Any = 0.0,
+        *,
+        cov: str | None = None,
+        cluster: Any = None,
+        data: Any = None,
+    ) -> "ChiSquare":
+        """The joint test that linear combinations of the estimates equal `value`.
+
+        `hypotheses` is a term's name, a dict of factors like `{"x0": 1, "x1": -1}`, a list of
+        those, or a matrix with a column for each row of the table.
+        """
+        from jaxlogreg.inference.hypotheses import wald_test
+
+        return wald_test(self, robust.choose(self, cov, cluster, data), hypotheses, value)
+
+    def drop_terms(self: Any, *, data: Any = None) -> Any:
+        """A frame of likelihood-ratio tests, one for each term that is in no interaction."""
+        from jaxlogreg.inference.hypotheses import drop_terms
+
+        return table.as_frame(drop_terms(self, data))
+
+    def marginal_effects(
+        self: Any,
+        cov: str | None = None,
+        cluster: Any = None,
+        level: float = 0.95,
+        *,
+        data: Any = None,
+    ) -> Any:
+        """A frame of each variable's average effect on the probability.
+
+        That is a slope, or for a category or a 0/1 column the change from its first level.
+        """
+        from jaxlogreg.inference.effects import marginal_effects
+
+        chosen = robust.choose(self, cov, cluster, data)
+        rows = training.training_data(self, data)
+        return table.as_frame(marginal_effects(self, rows, chosen, level))
+
+    def residuals(self: Any, kind: str = "deviance", *, data: Any = None) -> np.ndarray:
+        """For each fitted row, of the kind "deviance", "pearson" or "response"."""
+        from jaxlogreg.inference.influence import residuals
+
+        return residuals(self, kind, data)
+
+    def leverage(self: Any, *, data: Any = None) -> np.ndarray:
+        from jaxlogreg.inference.influence import influence
+
+        return influence(self, data)[0]
+
+    def cooks_distance(self: Any, *, data: Any = None) -> np.ndarray:
+        from jaxlogreg.inference.influence import influence
+
+        return influence(self, data)[1]
+
+    def predict_interval(
+        self: Any,
+        X: Any,
+        level: float = 0.95,
+        offset: Any = None,
+        *,
+        cov: str | None = None,
+        cluster: Any = None,
+        data: Any = None,
+    ) -> "Interval":
+        """`(probability, low, high)`: (n,) for the event, or (n, K) for softmax."""
+        from jaxlogreg.inference.predicted import probability_interval
+
+        refuse_groups(self, "intervals for predictions")
+        chosen = robust.choose(self, cov, cluster, data)
+        eta = self.decision_function(X, offset=offset)
+        return probability_interval(self, chosen, X, eta, level)
+
+    def crossing(
+        self: Any,
+        feature: str | int,
+        threshold: float = 0.5,
+        at: Mapping[str, Any] | None = None,
+        *,
+        within: tuple[float, float] | None = None,
+        offset: float | None = None,
+        data: Any = None,
+    ) -> float:
+        """The lowest value of `feature` at which the event's probability passes `threshold`.
+
+        NaN if there is none `within` a range, by default that of the training data. Variables
+        that `at` does not set are at their means, or their commonest levels.
+        """
+        from jaxlogreg.inference.crossing import GRID, crossing
+
+        def predictor(X: Any) -> np.ndarray:
+            offsets = None if offset is None else np.full(GRID, offset)
+            return self.decision_function(X, offset=offsets)
+
+        return crossing(self, predictor, feature, threshold, at, within, data)
