@@ -1,36 +1,8 @@
 """Logistic regression on JAX: right by default, and fast."""
+# ruff: noqa: F405
 
-from jaxlogreg import analytic
-from jaxlogreg.analytic import check_gradient
-from jaxlogreg.exceptions import ConvergenceWarning, SeparationWarning
-from jaxlogreg.families import Family
-from jaxlogreg.families.logit import sigmoid
-from jaxlogreg.fitting.bootstrap import Bootstrap, bootstrap
-from jaxlogreg.fitting.cross_validation import fit_cv
-from jaxlogreg.fitting.groups import fit_groups
-from jaxlogreg.fitting.many import fit_many
-from jaxlogreg.fitting.path import fit_path
-from jaxlogreg.fitting.scan import scan
-from jaxlogreg.fitting.single import fit, fit_formula
-from jaxlogreg.fitting.solve import Solution, solve
-from jaxlogreg.fitting.stream import fit_stream
-from jaxlogreg.inputs.hosts import shard_rows
-from jaxlogreg.objective.cost import (
-    cost,
-    decide,
-    gradient,
-    hessian,
-    linear_predictor,
-    log_likelihood,
-    probability,
-)
-from jaxlogreg.results.comparison import lr_test
-from jaxlogreg.results.loading import load
-from jaxlogreg.results.mixed import MixedModels
-from jaxlogreg.results.model import Model
-from jaxlogreg.results.models import Models
-from jaxlogreg.solvers.history import History
-from jaxlogreg.solvers.status import Status
+import importlib
+from typing import TYPE_CHECKING, Any
 
 __all__ = [
     "Bootstrap",
@@ -67,3 +39,20 @@ __all__ = [
     "sigmoid",
     "solve",
 ]
+
+if TYPE_CHECKING:
+    from jaxlogreg.public import *  # noqa: F403
+else:  # Hidden from type checkers, which would accept any misspelt name.
+
+    def __getattr__(name: str) -> Any:
+        """JAX loads on first use, so that the command line can parse a file meanwhile."""
+        if name not in __all__:
+            raise AttributeError(f"module 'jaxlogreg' has no attribute {name!r}")
+        # Threads queue at this one module's lock, so none holds a lock that another needs.
+        public = importlib.import_module("jaxlogreg.public")
+        globals().update({own: getattr(public, own) for own in __all__})
+        return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *(name for name in globals() if name.startswith("__"))]
