@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from jaxlogreg.inference.fitted import INTERCEPT
 from jaxlogreg.inference.scores import CrossValidation
 from jaxlogreg.plots.style import COLOURS, GUIDE, colour, legend_beside, plain, prepare
 from jaxlogreg.results.model import Model
@@ -29,11 +28,12 @@ def odds_ratios(
     """Each term's odds ratio and its interval; of many terms, the `most` significant.
 
     `per` gives a term a step other than one unit, as in `{"income": 1000}`. Aliased and separated
-    terms are left out. `errors` are `cov`, `cluster` and `ci` of `table`.
+    terms are left out, as are thresholds. `errors` are `cov`, `cluster` and `ci` of `table`.
     """
-    if not model.is_binary:
-        raise ValueError("odds_ratios needs a model of two classes")
-    rows = [row for row in model.rows(level=level, **errors) if row["term"] != INTERCEPT]
+    if reason := why_no_odds(model):
+        raise ValueError(f"odds_ratios {reason}")
+    first = model.family.n_cuts or int(model.settings.fit_intercept)
+    rows = model.rows(level=level, **errors)[first : first + len(model.feature_names)]
     for term in (per or {}).keys() - set(model.feature_names):
         raise ValueError(f"The model has no term {term!r}. {suggest(term, model.feature_names)}")
     steps = np.array([(per or {}).get(row["term"], 1) for row in rows])
@@ -52,7 +52,8 @@ def odds_ratios(
     strength = np.where(np.isfinite(statistic), abs(statistic), abs(estimate))
     shown = np.sort(usable[np.argsort(-strength[usable])[:most]])
     has_intervals = bool(np.isfinite(low[shown]).any())
-    ax = prepare(ax, "Odds ratio" + f" with {100 * level:g}% interval" * has_intervals, "")
+    label = "Odds ratio" + " of a higher class" * model.family.is_ordered
+    ax = prepare(ax, label + f" with {100 * level:g}% interval" * has_intervals, "")
     heights = np.arange(len(shown))
     ax.hlines(heights, *np.exp(np.clip([low[shown], high[shown]], -100, 100)), color=colour(0))
     ax.plot(np.exp(estimate[shown]), heights, "o", color=colour(0), markersize=5)
@@ -70,6 +71,14 @@ def odds_ratios(
     ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.7g}"))
     ax.xaxis.set_minor_formatter(NullFormatter())
     return ax
+
+
+def why_no_odds(model: Model) -> str | None:
+    if not model.family.has_odds:
+        return f"needs the logit: {model.family.title} gives no odds ratios"
+    if not (model.is_binary or model.family.is_ordered):
+        return "needs a model of two classes, or an ordinal one"
+    return None
 
 
 def regularisation_path(

@@ -38,7 +38,7 @@ def decision_boundary(
 ) -> Axes:
     """The rows by class over two columns, on the regions where each class is predicted.
 
-    Other columns are held at their median or commonest level, and an offset at 0.
+    Other columns are held at their median or commonest level, an offset and a random effect at 0.
     """
     require_aligned(X=X, y=y)
     slices = Slices(model, X)
@@ -46,8 +46,8 @@ def decision_boundary(
     ax = prepare(ax, *map(plain, names))
     points = [slices.columns[name].astype(float) for name in names]
     grid = np.meshgrid(*(np.linspace(*_span(values), 200) for values in points))
-    rows, offset = slices.rows({name: axis.ravel() for name, axis in zip(names, grid, strict=True)})
-    scores = model.predict_log_proba(rows, offset=offset).reshape(*grid[0].shape, -1)
+    varied = {name: axis.ravel() for name, axis in zip(names, grid, strict=True)}
+    scores = slices.log_probabilities(varied).reshape(*grid[0].shape, -1)
     second, first = np.moveaxis(np.partition(scores, -2)[..., -2:], -1, 0)
 
     labels = column_values(y)[0][slices.is_complete]
@@ -90,21 +90,25 @@ def probability_curve(
     """The event's probability along one column, with its confidence band and where it is 0.5.
 
     `y` holds labels, or each row's share of events. Other columns are held at their median or
-    commonest level, and an offset at 0. `errors` are `cov` and `cluster` of `table`. There is no
-    band if `level` is None, or if the fit is penalised or did not converge.
+    commonest level, an offset and a random effect at 0. `errors` are `cov` and `cluster` of
+    `table`. There is no band if `level` is None, or if the fit is penalised, has groups or did
+    not converge.
     """
-    if not model.is_binary:
-        raise ValueError("probability_curve needs a model of two classes")
+    if model.event_index is None:
+        raise ValueError("probability_curve needs a model of two classes, one of them the event")
     require_aligned(X=X, y=y)
     slices = Slices(model, X)
     (name,) = slices.choose(None if feature is None else [feature], 1)
     ax = prepare(ax, plain(name), f"Probability of {plain(event_name(model))}")
     values = slices.columns[name].astype(float)
     along = np.linspace(values.min(), values.max(), 400)
-    rows, offset = slices.rows({name: along})
-    eta = model.decision_function(rows, offset=offset)
-    ax.plot(along, np.exp(log_sigmoid(eta)), color=colour(0), linewidth=2, label="Fit")
-    if level is not None and model.converged and not model.fit_statistics.is_penalised.any():
+    logs = slices.log_probabilities({name: along}).T
+    log_odds = logs[model.event_index] - logs[1 - model.event_index]
+    label = "Fit at group effect 0" if model.schema.grouping else "Fit"
+    ax.plot(along, np.exp(logs[model.event_index]), color=colour(0), linewidth=2, label=label)
+    has_band = model.converged and not model.schema.grouping
+    if level is not None and has_band and not model.fit_statistics.is_penalised.any():
+        rows, offset = slices.rows({name: along})
         _, low, high = model.predict_interval(rows, level, offset, **errors)
         band = f"{100 * level:g}% band"
         ax.fill_between(along, low, high, color=colour(0), alpha=0.2, linewidth=0, label=band)
@@ -124,9 +128,10 @@ def probability_curve(
             rasterized=len(shown) > 1000,
         )
     ax.axhline(0.5, **GUIDE)
-    for before in np.flatnonzero(np.diff(eta >= 0)):
+    for before in np.flatnonzero(np.diff(log_odds >= 0)):
         step = along[before + 1] - along[before]
-        crossing = along[before] + step * eta[before] / (eta[before] - eta[before + 1])
+        left, right = log_odds[before : before + 2]
+        crossing = along[before] + step * left / (left - right)
         # As many places as tell a thousandth of the range apart.
         places = max(0, int(np.ceil(3 - np.log10(np.ptp(along)))))
         ax.plot(crossing, 0.5, "o", color=colour(1), label=f"0.5 at {crossing:,.{places}f}")

@@ -1,12 +1,14 @@
 """Rows that vary one or two of a model's columns and hold the others at typical values."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from jaxlogreg.inputs.arrays import is_sparse
+from jaxlogreg.inputs.grouping import KINDS
 from jaxlogreg.results.model import Model
 from jaxlogreg.tabular.columns import Table
 from jaxlogreg.tabular.frames import is_frame
@@ -20,8 +22,21 @@ def number_columns(model: Model) -> list[str]:
     return [name for name, levels in model.schema.encoder.variables.items() if levels is None]
 
 
+def why_no_slices(model: Model) -> str | None:
+    if (grouping := model.schema.grouping) is None or grouping.is_random:
+        return None
+    return (
+        f"A model with {KINDS[grouping.kind]} has no probability apart from its groups, so it "
+        "cannot be drawn over its columns"
+    )
+
+
 class Slices:
     def __init__(self, model: Model, X: Any) -> None:
+        if reason := why_no_slices(model):
+            raise ValueError(reason)
+        if model.schema.grouping:  # A typical group has the effect 0.
+            model = replace(model, schema=replace(model.schema, grouping=None))
         self._model, encoder = model, model.schema.encoder
         self._numbers = number_columns(model)
         if encoder is not None and is_frame(X):
@@ -62,6 +77,10 @@ class Slices:
         if self._model.schema.encoder is None:
             return np.column_stack(list(columns.values())), offset
         return pl.DataFrame(columns), offset
+
+    def log_probabilities(self, varied: Mapping[str, np.ndarray]) -> np.ndarray:
+        rows, offset = self.rows(varied)
+        return self._model.predict_log_proba(rows, offset=offset)
 
     def _typical(self, name: str) -> Any:
         if name in self._numbers:

@@ -84,6 +84,8 @@ def why_no_surface(model: Model) -> str | None:
     settings = model.settings
     if model.data is None or not model.is_binary or not model.feature_names:
         return "needs models of two classes with a feature, fitted in this process"
+    if model.schema.grouping:
+        return "does not draw models with strata, absorbed effects or a random intercept"
     if settings.firth or not model.data.problem(settings).job.is_smooth:
         return "does not draw Firth's penalty, an L1 penalty or bounds"
     if np.prod(model.data.X.shape) > MOST_ENTRIES:
