@@ -88,6 +88,8 @@ def fit(
       jaxlogreg fit loans.csv --target default --features balance,income --report loans.html
       jaxlogreg fit loans.csv --formula "default ~ balance + I(age^2) + housing" --cov HC3
       jaxlogreg fit loans.csv --target default --cv 5 --test-share 0.2 --save loans.model
+      jaxlogreg fit survey.csv --target rating --family ordinal --order low,mid,high
+      jaxlogreg fit wards.csv --formula "died ~ age + (1 | hospital)"
       jaxlogreg fit exams.txt --target last --solver newton --json
     """
     from jaxlogreg.cli.fit import FitRequest

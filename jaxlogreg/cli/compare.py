@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import jaxlogreg as jlr
 from jaxlogreg.cli import terminal
-from jaxlogreg.cli.options import Columns, Reading
+from jaxlogreg.cli.options import Columns, Reading, check_order
 from jaxlogreg.cli.outputs import check_outputs
 from jaxlogreg.cli.training import event_label, read_rows
 
@@ -30,6 +30,7 @@ def run(
     names = [name.strip() for text in solvers or SOLVERS for name in text.split(",") if name]
     for name in names:
         check_solver(name, None)
+    check_order(columns, options)
     check_outputs([report], [file])
     if report:
         from jaxlogreg.cli.report import write_comparison

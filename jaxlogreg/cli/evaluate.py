@@ -4,7 +4,7 @@ from pathlib import Path
 
 import jaxlogreg as jlr
 from jaxlogreg.cli import terminal
-from jaxlogreg.cli.new_rows import NewRows
+from jaxlogreg.cli.new_rows import NewRows, why_unscored
 from jaxlogreg.cli.options import Reading
 from jaxlogreg.cli.outcomes import Outcomes, scores_as_text
 
@@ -29,7 +29,8 @@ def run(
     if (weights := model.schema.columns.get("weights")) and weights not in chunk.frame.columns:
         terminal.tell(f"The file has no column {weights!r}, so every row has weight 1.")
     if n_dropped := n_read - found["n_rows"]:
-        terminal.tell(f"Left out {n_dropped:,} of {n_read:,} rows for missing values.")
+        dropped = f"Left out {n_dropped:,} of {n_read:,} rows for missing values."
+        terminal.tell(dropped + why_unscored(model))
     if as_json:
         terminal.show_json(found | {"n_dropped": n_dropped})
     else:

@@ -11,6 +11,7 @@ from jaxlogreg.cli.training import Rows
 from jaxlogreg.inference import robust
 from jaxlogreg.inference.display import Summary
 from jaxlogreg.inference.fitted import is_unfinished
+from jaxlogreg.inference.statistics import has_errors
 from jaxlogreg.results.model import Model
 from jaxlogreg.results.models import Models
 
@@ -63,11 +64,33 @@ class Findings:
         model = self.model
         record = {name: getattr(model, name) for name in _FIELDS} | {
             "target": model.schema.target,
+            "family": model.settings.family or "logit",
             "solver": model.settings.solver,
             "n_dropped": self.n_dropped,
             "accuracy": accuracy(self.confusion),
             "terms": self.terms,
         }
+        if model.family.is_ordered:
+            record["thresholds"] = model.thresholds
+        record |= _of_groups(model)
         if model.cv:
             record["cv"] = {name: v for name, v in vars(model.cv).items() if name != "scores"}
         return record | ({"test": self.test.scores()} if self.test else {})
+
+
+def _of_groups(model: Model) -> dict[str, Any]:
+    if (grouping := model.schema.grouping) is None:
+        return {}
+    counts = dict(zip(grouping.names, grouping.facts["n_levels"], strict=True))
+    record: dict[str, Any] = {"groups": {"kind": grouping.kind, "n_levels": counts}}
+    if grouping.kind == "absorb":
+        record["n_left_out"] = model.n_left_out
+    if grouping.is_random:
+        has_test = has_errors(model.result, model.fit_statistics.is_penalised).all()
+        test = model.group_test() if has_test else None
+        record |= {
+            "group_sd": model.group_sd,
+            "icc": model.icc,
+            "group_test": test and {"statistic": test.statistic, "p_value": test.p_value},
+        }
+    return record

@@ -9,7 +9,7 @@ import numpy as np
 
 import jaxlogreg as jlr
 from jaxlogreg.cli import terminal
-from jaxlogreg.cli.options import Columns, Errors, Reading, given
+from jaxlogreg.cli.options import Columns, Errors, Reading, check_order, given
 from jaxlogreg.cli.outputs import check_outputs
 from jaxlogreg.cli.training import (
     Rows,
@@ -19,6 +19,7 @@ from jaxlogreg.cli.training import (
     stream_rows,
     with_origin,
 )
+from jaxlogreg.tabular.group_terms import split_groups
 
 if TYPE_CHECKING:
     from jaxlogreg.cli.findings import Findings
@@ -52,6 +53,8 @@ class FitRequest:
 
     def run(self, file: str, columns: Columns, reading: Reading) -> bool:
         """Returns whether the fit finished."""
+        check_order(columns, self.options)
+        self._check_groups(columns)
         check_outputs([self.save, self.report], [file])
         if self.report:  # A missing library shows before the work.
             from jaxlogreg.cli.report import write_fit
@@ -70,6 +73,26 @@ class FitRequest:
         else:
             terminal.show_json(result)
         return found.is_finished
+
+    def _check_groups(self, columns: Columns) -> None:
+        """The library refuses these too, but only once the file is read or the fit is done."""
+        if not (columns.formula and (groups := split_groups(columns.formula)[1])):
+            return
+        family, is_strata = self.options.get("family", "logit"), groups.kind == "strata"
+        refused = {
+            "--cv": self.cv is not None,
+            "--stream": self.stream,
+            "--firth": "firth" in self.options,
+            f"--family {family}": family == "ordinal" or (is_strata and family != "logit"),
+            f"--cov {self.errors.cov}": self.errors.cov in ("HC2", "HC3"),
+            "--ci profile": self.errors.ci == "profile" and groups.kind == "random_intercept",
+            "--weights": is_strata and columns.weights,
+            "--trials": is_strata and columns.trials,
+        }
+        for name in filter(refused.get, refused):
+            from jaxlogreg.inputs.grouping import KINDS
+
+            raise ValueError(f"{name} does not go with {KINDS[groups.kind]} in --formula.")
 
     def _require_weight_kind(self, parts: Iterable[Any]) -> None:
         """Ask before fitting. The first fraction settles it, so a stream is seldom read far."""
@@ -94,6 +117,7 @@ class FitRequest:
         options = dict(self.options)
         if columns.event:
             options["event"] = event_label(columns.event, rows.labels)
+        rows.check_clusters(bool(self.test_share))
         held_out = None
         if self.test_share:
             is_held = hold_out(rows, self.test_share, self.seed)
@@ -170,13 +194,12 @@ class FitRequest:
 
 
 def hold_out(rows: Rows, share: float, seed: int) -> np.ndarray:
-    """Which rows to test on: whole clusters if there are any, else that share of each class."""
+    """Which rows to test on: any whole clusters or strata, else that share of each class."""
     rng = np.random.default_rng(seed)
     is_held = np.zeros(len(rows), bool)
-    if rows.cluster is not None:
-        cluster = rows.cluster.rank("dense").to_numpy() - 1
-        count = int(cluster.max()) + 1
-        is_held = (rng.permutation(count) < round(share * count))[cluster]
+    if (units := rows.units) is not None:
+        count = int(units.max()) + 1
+        is_held = (rng.permutation(count) < round(share * count))[units]
     else:
         stratum = np.zeros(len(rows)) if rows.labels is None else rows.labels.rank("dense")
         order = np.lexsort((rng.random(len(rows)), np.asarray(stratum)))

@@ -1,12 +1,13 @@
 """A file's rows, chunk by chunk, in the form that a fitted model needs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from jaxlogreg.cli.groups import KnownIds, levels_by_column
 from jaxlogreg.cli.selection import response_columns
 from jaxlogreg.results.model import Model
 from jaxlogreg.tabular import files
@@ -33,6 +34,13 @@ class NewRows:
         self.target = "label" if self._is_libsvm else None
         if target:
             self.target = files.resolve_column(self.names, target)
+        grouping = model.schema.grouping
+        self._groups = levels_by_column(grouping) if grouping else {}
+        for name in self._groups:
+            try:
+                files.resolve_column(self.names, name)
+            except ValueError:
+                raise ValueError(f"The model's groups need a column {name!r}.") from None
 
     def chunks(self, carry: Sequence[str] = (), with_truth: bool = False) -> Iterator[Chunk]:
         schema = self._model.schema
@@ -52,15 +60,23 @@ class NewRows:
             for name, own in levels.items()
             if own is not None and (not own or any(isinstance(level, str | bool) for level in own))
         }
-        for frame in files.read_chunks(
+        ids = {name: own for name, own in self._groups.items() if name not in levels}
+        texts |= {name: list(map(str, own)) for name, own in ids.items()}
+        known = {name: KnownIds(own) for name, own in ids.items()}
+        frames: Iterable[pl.DataFrame] = files.read_chunks(
             self._file,
             self._options,
-            list(levels) or self.names[:1],
+            [*levels, *ids] or self.names[:1],
             rows=n_rows,
             text_columns=texts,
             number_columns=[name for name in levels if name not in texts],
             carry=carry,
-        ):
+        )
+        if schema.grouping and schema.grouping.kind == "strata":
+            # A stratum's rows share their probability, and may lie anywhere in the file.
+            frames = [pl.concat(parts)] if (parts := list(frames)) else []
+        for frame in frames:
+            frame = frame.with_columns(own.respell(frame[name]) for name, own in known.items())
             yield Chunk(frame if schema.encoder else frame[list(features)].to_numpy(), frame)
 
     def _features(self, carry: Sequence[str]) -> dict[str, Any]:
@@ -68,7 +84,7 @@ class NewRows:
         schema = self._model.schema
         if encoder := schema.encoder:
             return dict.fromkeys(encoder.offset_variables) | encoder.variables
-        names = [name for name in self.names if name != self.target and name not in carry]
+        names = [name for name in self.names if name not in {self.target, *carry, *self._groups}]
         if len(names) != schema.n_columns:
             raise ValueError(
                 f"The model takes {schema.n_columns} unnamed columns by position, but the file has "
@@ -101,6 +117,23 @@ class NewRows:
         frame = pl.DataFrame({"label": y, files.carried_name("label"): np.asarray(y, str)})
         for start in range(0, len(y), n_rows):
             yield Chunk(X[start : start + n_rows], frame[start : start + n_rows])
+
+
+def predictors(model: Model, X: Any, frame: pl.DataFrame, offset: Any = None) -> np.ndarray:
+    """`frame` holds any groups that were given to the fit as arrays."""
+    grouping, groups = model.schema.grouping, {}
+    if grouping and not grouping.columns:
+        groups[grouping.kind] = {name: frame[name] for name in grouping.names}
+    return model.predictors(X, offset=offset, **groups)
+
+
+def why_unscored(model: Model) -> str:
+    """What else than a missing value of its own leaves a row without a prediction."""
+    if model.n_left_out:
+        return " That includes rows of absorbed levels that had only one outcome in the fit."
+    if model.schema.grouping and model.schema.grouping.kind == "strata":
+        return " That includes the other rows of their strata."
+    return ""
 
 
 def target_column(model: Model) -> str | None:

@@ -38,12 +38,14 @@ class Columns:
     trials: Annotated[Text, option("COLUMN", "The target counts successes out of these.")] = None
     offset: Annotated[Text, option("COLUMN", "Added to the linear predictor.")] = None
     event: Annotated[Text, option("LABEL", "The class to model; by default the last.")] = None
+    order: Annotated[Texts, option("LOW,HIGH", "An ordinal target's labels, lowest first.")] = None
 
 
 @dataclass(frozen=True)
 class Objective:
     """Arguments of `jaxlogreg.fit`, under their own names."""
 
+    family: Annotated[Text, option("NAME", "logit (default), probit, cloglog or ordinal.")] = None
     alpha: Annotated[float | None, option("A", "The strength of the penalty, 1/C.")] = None
     l1_ratio: Annotated[float | None, option("R", "0 is ridge (the default), 1 lasso.")] = None
     standardize: Annotated[
@@ -57,6 +59,12 @@ class Objective:
     max_iter: Annotated[int | None, option("N", "The most iterations.")] = None
     tol: Annotated[float | None, option("T", "The cost's allowed relative excess.")] = None
     device: Annotated[Text, option("NAME", "Where to fit: cpu, gpu or gpu:1.")] = None
+
+    def __post_init__(self) -> None:
+        if self.family not in (None, "logit", "probit", "cloglog", "ordinal"):
+            raise ValueError(
+                f"--family must be logit, probit, cloglog or ordinal, not {self.family!r}."
+            )
 
 
 @dataclass(frozen=True)
@@ -96,6 +104,15 @@ class Reading:
         from jaxlogreg.tabular.files import ReadOptions
 
         return ReadOptions(**given(vars(self)))
+
+
+def check_order(columns: Columns, options: dict[str, Any]) -> None:
+    is_ordinal = options.get("family") == "ordinal"
+    if columns.order and not is_ordinal:
+        raise ValueError("--order ranks the classes of an ordinal model: pass --family ordinal.")
+    for name in ("event", "trials") if is_ordinal else ():
+        if getattr(columns, name):
+            raise ValueError(f"--{name} does not apply to --family ordinal.")
 
 
 def given(values: dict[str, Any]) -> dict[str, Any]:

@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from jaxlogreg.cli import terminal
-from jaxlogreg.cli.new_rows import class_names, target_column
+from jaxlogreg.cli.new_rows import class_names, predictors, target_column
+from jaxlogreg.families.within import log_odds_within
 from jaxlogreg.fitting.scoring import mean_auc
 from jaxlogreg.inputs.arrays import as_amounts
 from jaxlogreg.inputs.labels import encode_counts
@@ -21,7 +22,7 @@ LARGEST_SHOWN_CONFUSION = 30
 
 @dataclass(frozen=True)
 class Outcomes:
-    """`eta` is the linear predictor and `actual` the index of the class that came about.
+    """`eta` is as from `Model.predictors`, and `actual` the index of the class that came about.
 
     A row of counts appears twice, weighted by its successes and by its failures.
     """
@@ -48,7 +49,15 @@ class Outcomes:
         assert data is not None
         eta = data.X @ model.coef.T + model.intercept + (0 if data.offset is None else data.offset)
         y = ~data.labels.y if model.event_index == 0 else data.labels.y
-        return cls.of(model, eta, y, data.weights, data.trials)
+        if (grouping := model.schema.grouping) is None:
+            return cls.of(model, eta, y, data.weights, data.trials)
+        if grouping.kind == "strata":
+            eta = log_odds_within(eta, data.groups[0].codes)
+        for effects, labels in zip(grouping.effects, data.groups, strict=False):
+            eta = eta + effects[labels.codes]
+        kept = ~np.isnan(eta)  # An absorbed level with one outcome has no effect.
+        weights, trials = (own if own is None else own[kept] for own in (data.weights, data.trials))
+        return cls.of(model, eta[kept], y[kept], weights, trials)
 
     @classmethod
     def of_rows(cls, model: Model, X: Any, frame: pl.DataFrame, target: str | None) -> "Outcomes":
@@ -56,8 +65,8 @@ class Outcomes:
         schema, target = model.schema, target or target_column(model)
         roles = {role: name for role, name in schema.columns.items() if name in frame.columns}
         offset = frame[roles["offset"]] if "offset" in roles else None
-        eta = model.decision_function(X, offset=offset)
-        is_complete = ~np.isnan(eta if model.is_binary else eta[:, 0])
+        eta = predictors(model, X, frame, offset)
+        is_complete = ~np.isnan(eta if eta.ndim == 1 else eta[:, 0])
         for column in frame:
             is_complete &= column.is_not_null().to_numpy()
         if not is_complete.any():

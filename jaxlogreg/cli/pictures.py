@@ -13,7 +13,8 @@ from jaxlogreg import plots
 from jaxlogreg.cli import terminal
 from jaxlogreg.cli.findings import Findings
 from jaxlogreg.inputs.arrays import is_sparse
-from jaxlogreg.plots.slices import number_columns
+from jaxlogreg.plots.estimates import why_no_odds
+from jaxlogreg.plots.slices import number_columns, why_no_slices
 from jaxlogreg.plots.solvers import why_no_surface
 from jaxlogreg.plots.style import COLOURS, SIZE
 from jaxlogreg.results.model import Model
@@ -30,9 +31,11 @@ class Picture(NamedTuple):
 
 def of_fit(found: Findings) -> Iterator[Picture]:
     model, rows = found.model, found.rows
-    if rows is not None and not is_sparse(rows.X):
+    grouping = model.schema.grouping
+    if rows is not None and not is_sparse(rows.X) and not why_no_slices(model):
         yield from _of_columns(found, rows.X, rows.labels)
-    if model.is_binary and len(set(model.feature_names) - {*model.separated, *model.aliased}) > 1:
+    n_finite = len(set(model.feature_names) - {*model.separated, *model.aliased})
+    if n_finite > 1 and not why_no_odds(model):
         many = " These are the 25 strongest terms." * (len(model.feature_names) > 25)
         yield Picture(
             f"Odds ratios per unit or per the step shown, or against the reference level.{many}",
@@ -44,10 +47,12 @@ def of_fit(found: Findings) -> Iterator[Picture]:
         chances = outcomes.probabilities[:, model.event_index]
         observed = outcomes.actual == model.event_index, chances, outcomes.weights
         yield Picture(f"ROC curve on the {which} rows.", partial(plots.roc, *observed))
-        yield Picture(
-            f"Calibration on the {which} rows, in up to ten groups, with 95% intervals.",
-            partial(plots.calibration, *observed),
-        )
+        # A stratum's probabilities add up to 1, however many events it has.
+        if not (grouping and grouping.kind == "strata"):
+            yield Picture(
+                f"Calibration on the {which} rows, in up to ten groups, with 95% intervals.",
+                partial(plots.calibration, *observed),
+            )
     if found.path and model.data:
         spread = _spread(model.data.X)
         draw = partial(plots.regularisation_path, found.path, model.cv, scale=spread)
@@ -82,11 +87,14 @@ def _of_columns(found: Findings, X: Any, labels: Any) -> Iterator[Picture]:
     model, encoder = found.model, found.model.schema.encoder
     assert encoder is not None and model.data is not None
     names = [name for name in number_columns(model) if X[name].n_unique() > 2]
+    group = " The group's effect is 0." * bool(model.schema.grouping)
     if labels is None and model.data.trials is None and found.training:
         labels = model.classes[found.training.actual]
     if len(names) == 2 and labels is not None and len(model.classes) <= len(COLOURS):
         yield Picture(
-            "The rows by class, and the decision boundary." + _HELD * (len(encoder.variables) > 2),
+            "The rows by class, and the decision boundary."
+            + _HELD * (len(encoder.variables) > 2)
+            + group,
             partial(plots.decision_boundary, model, X, labels, names),
         )
     if model.is_binary and len(names) <= MOST_CURVES:
@@ -94,7 +102,9 @@ def _of_columns(found: Findings, X: Any, labels: Any) -> Iterator[Picture]:
         observed = model.data.labels.y if labels is None else labels
         for name in names:
             yield Picture(
-                f"The fitted probability along {name}." + _HELD * (len(encoder.variables) > 1),
+                f"The fitted probability along {name}."
+                + _HELD * (len(encoder.variables) > 1)
+                + group,
                 partial(plots.probability_curve, model, X, observed, name, **errors),
             )
 

@@ -9,7 +9,7 @@ import polars as pl
 
 import jaxlogreg as jlr
 from jaxlogreg.cli import terminal
-from jaxlogreg.cli.new_rows import Chunk, NewRows, class_names
+from jaxlogreg.cli.new_rows import Chunk, NewRows, class_names, predictors, why_unscored
 from jaxlogreg.cli.options import Reading
 from jaxlogreg.cli.outputs import check_outputs
 from jaxlogreg.cli.selection import listed_columns
@@ -55,11 +55,12 @@ def run(
             stream.write(header.write_csv(include_header=False, separator=separator).encode())
         stream.flush()
     if n_blank:
-        terminal.tell(f"{n_blank:,} of {n_rows:,} rows lack a value and have no prediction.")
+        blank = f"{n_blank:,} of {n_rows:,} rows lack a value and have no prediction."
+        terminal.tell(blank + why_unscored(model))
 
 
 def predictions(model: Model, chunk: Chunk, kept: list[str], threshold: float) -> pl.DataFrame:
-    eta = model.decision_function(chunk.X)
+    eta = predictors(model, chunk.X, chunk.frame)
     chances = model.family.probabilities(eta)
     index = pl.Series(model.family.class_indices(eta, threshold))
     index = index.set(pl.Series(np.isnan(chances[:, 0])), None)

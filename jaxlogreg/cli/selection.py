@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from jaxlogreg.cli.options import Columns
 from jaxlogreg.tabular.files import resolve_column
 from jaxlogreg.tabular.files.names import IndexName
+from jaxlogreg.tabular.group_terms import GroupTerms, split_groups
+from jaxlogreg.tabular.levels import suggest
 
 
 @dataclass(frozen=True)
@@ -13,7 +15,8 @@ class Selection:
     """`roles` names the columns of weights, trials and offset. `used` is all that must be read.
 
     With a formula, `features` are the columns that it may name, and `target` is None unless the
-    response is a plain column.
+    response is a plain column. `ids` are the columns that do nothing but name the formula's
+    `groups`, and `order` has an ordinal target's labels.
     """
 
     target: str | None
@@ -23,6 +26,15 @@ class Selection:
     cluster: str | None
     text: list[str]
     used: list[str]
+    groups: GroupTerms | None
+    ids: list[str]
+    order: list[str]
+
+    @property
+    def spellings(self) -> dict[str, list[str]]:
+        """The columns to read as text, with any labels that are known."""
+        ranked = {str(self.target): self.order} if self.order else {}
+        return {name: [] for name in (*self.text, *self.ids)} | ranked
 
 
 def listed_columns(names: Sequence[str], given: Iterable[str] | None) -> list[str]:
@@ -47,8 +59,14 @@ def select(names: Sequence[str], columns: Columns, cluster: str | None) -> Selec
     dropped = set(listed_columns(names, columns.drop))
     spare = [name for name in names if name not in {*dropped, *roles.values(), cluster}]
     spare = [name for name in spare if not isinstance(name, IndexName)]
+    groups, ids = None, []
     if columns.formula:
-        target, used = _formula_columns(columns.formula, names, spare)
+        rest, groups = split_groups(columns.formula)
+        grouped = list(dict.fromkeys(n for own in groups.columns for n in own)) if groups else []
+        target, used = _formula_columns(rest, names, [n for n in spare if n not in grouped])
+        _require_columns(grouped, names)
+        ids = [name for name in grouped if name not in {*used, *roles.values()}]
+        used += ids
         features = list(dict.fromkeys([*spare, *used, *roles.values()]))
     else:
         target = resolve_column(names, columns.target or "")
@@ -61,7 +79,27 @@ def select(names: Sequence[str], columns: Columns, cluster: str | None) -> Selec
         used = [target, *features]
     used = list(dict.fromkeys([*used, *roles.values(), *([cluster] if cluster else [])]))
     text = listed_columns(names, columns.text)
-    return Selection(target, columns.formula, features, roles, cluster, text, used)
+    order = _listed_order(columns.order or [])
+    if order and target is None:
+        raise ValueError("--order needs a plain column on the left side of --formula.")
+    text = [name for name in text if not (order and name == target)]
+    return Selection(
+        target, columns.formula, features, roles, cluster, text, used, groups, ids, order
+    )
+
+
+def _listed_order(given: list[str]) -> list[str]:
+    """Labels that hold commas come one to an option."""
+    order = [label.strip() for label in (given[0].split(",") if len(given) == 1 else given)]
+    if given and (len(order) < 2 or len(set(order)) < len(order) or "" in order):
+        raise ValueError("--order must list two or more labels, each once, as in low,mid,high.")
+    return order
+
+
+def _require_columns(wanted: Iterable[str], names: Sequence[str]) -> None:
+    for name in wanted:
+        if name not in names:
+            raise ValueError(f"There is no column {name!r}. {suggest(name, names)}")
 
 
 def response_columns(response: str, names: Sequence[str]) -> list[str]:
@@ -81,7 +119,6 @@ def _formula_columns(
 ) -> tuple[str | None, list[str]]:
     from jaxlogreg.tabular.encoder import columns_of
     from jaxlogreg.tabular.expressions import Expression
-    from jaxlogreg.tabular.levels import suggest
     from jaxlogreg.tabular.terms import expand_terms, split_sides
 
     left, right = split_sides(formula)
@@ -89,7 +126,5 @@ def _formula_columns(
     dot = [name for name in spare if name not in response]
     terms = expand_terms(right, lambda source: Expression.parse(source, names, {}), dot)
     used = [*response, *columns_of([*terms.expressions, *terms.offsets])]
-    for name in used:
-        if name not in names:
-            raise ValueError(f"There is no column {name!r}. {suggest(name, names)}")
+    _require_columns(used, names)
     return (left.strip("`") if left.strip("`") in names else None), used

@@ -13,10 +13,13 @@ from jaxlogreg.inference.display import printable, text_table
 
 # The library's advice names Python arguments.
 _AS_OPTIONS = {
+    r"Give y as an ordered categorical.*": "List them from the lowest, as in --order low,mid,high.",
+    r"Leave out family\b": "Leave out --family",
+    r"(?<=but )y (?=has \d+\. Leave)": "the target ",
     r"\bfirth=True": "--firth",
     r"\(alpha > 0\)": "(--alpha 1)",
     r"\b([Ss]et|[Rr]aise) alpha\b": r"\1 --alpha",
-    r"\b(solver|ci|cov|multiclass)='([\w-]+)'": r"--\1 \2",
+    r"\b(solver|ci|cov|multiclass|family)='([\w-]+)'": r"--\1 \2",
     r"\bdevice='(.*?)'": r"--device \1",
     r"(?<![\w'])(max|learning|l1|weight)_(iter|rate|ratio|kind)\b": r"--\1-\2",
     r"(--weight-kind)='(\w+)'": r"\1 \2",

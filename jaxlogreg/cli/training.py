@@ -1,6 +1,8 @@
 """From a file and the options that pick its columns to the arguments of a fit."""
 
+import importlib
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -10,6 +12,7 @@ import polars as pl
 
 import jaxlogreg as jlr
 from jaxlogreg.cli import terminal
+from jaxlogreg.cli.groups import as_ids
 from jaxlogreg.cli.options import Columns
 from jaxlogreg.cli.selection import Selection, select
 from jaxlogreg.tabular import files
@@ -57,8 +60,37 @@ class TableRows:
     def cluster(self) -> pl.Series | None:
         return None if self.selection.cluster is None else self.frame[self.selection.cluster]
 
+    @property
+    def units(self) -> np.ndarray | None:
+        """Codes from 0 for the rows that stay together: clusters, or else strata."""
+        groups = self.selection.groups
+        if self.selection.cluster is not None:
+            return self._codes([self.selection.cluster])
+        return self._codes(groups.columns[0]) if groups and groups.kind == "strata" else None
+
+    def _codes(self, names: Iterable[str]) -> np.ndarray:
+        parts = [self.frame[name].alias(str(index)) for index, name in enumerate(names)]
+        return pl.DataFrame(parts).to_struct().rank("dense").to_numpy() - 1
+
+    def check_clusters(self, holds_out: bool) -> None:
+        groups, cluster = self.selection.groups, self.selection.cluster
+        if groups is None or cluster is None:
+            return
+        for own in groups.columns:
+            is_nested = self._codes(own).max() == self._codes([*own, cluster]).max()
+            if groups.kind != "absorb" and not is_nested:
+                raise ValueError(
+                    f"Each group of {':'.join(own)!r} must lie within one --cluster, but some "
+                    f"have several values of {cluster!r}."
+                )
+            if groups.kind == "absorb" and is_nested and holds_out:
+                raise ValueError(
+                    "--test-share holds out each --cluster whole, so the effects of "
+                    f"{':'.join(own)!r} would be unknown: leave out one of the two options."
+                )
+
     def known_to(self, model: "Model") -> "TableRows":
-        """The rows with no level that the model has never seen."""
+        """The rows with no level that the model has never seen, or has left out."""
         assert model.schema.encoder is not None
         table, is_known = Table(self.frame), np.ones(len(self), bool)
         for name, levels in model.schema.encoder.variables.items():
@@ -66,6 +98,11 @@ class TableRows:
                 values = as_categorical(table[name].values)
                 seen = np.isin(list(map(str, values.levels)), list(map(str, levels)))
                 is_known &= seen[values.codes]
+        if (grouping := model.schema.grouping) and grouping.kind == "absorb":
+            parts = zip(grouping.read(self.frame), grouping.levels, grouping.effects, strict=True)
+            for values, levels, effects in parts:
+                fitted = np.array(list(map(str, levels)))[~np.isnan(effects)]
+                is_known &= np.isin(list(map(str, values.levels)), fitted)[values.codes]
         return self.take(is_known)
 
     def call(self, function: Callable[..., Any], **options: Any) -> Any:
@@ -88,7 +125,7 @@ class LibsvmRows:
     labels: pl.Series
     first_index: int
     n_dropped = 0
-    cluster = None
+    cluster = units = None
     target = "label"
 
     @property
@@ -100,6 +137,9 @@ class LibsvmRows:
 
     def take(self, chosen: np.ndarray) -> "LibsvmRows":
         return LibsvmRows(self.X[chosen], self.labels.filter(chosen), self.first_index)
+
+    def check_clusters(self, holds_out: bool) -> None:
+        """There are none."""
 
     def known_to(self, model: "Model") -> "LibsvmRows":
         return self
@@ -141,13 +181,18 @@ def read_rows(file: str, columns: Columns, options: files.ReadOptions, cluster: 
         first_index = int(X.indices.all())
         return LibsvmRows(X[:, first_index:], pl.Series(y), first_index)
     selection = select(files.column_names(file, options), columns, cluster)
-    frame = files.read_table(
-        file,
-        options,
-        selection.used,
-        text_columns=selection.text,
-        number_columns=selection.roles.values(),
-    )
+    # Polars parses while JAX loads. The reader is loaded already, so the two share no import.
+    with ThreadPoolExecutor(1) as thread:
+        loading = thread.submit(importlib.import_module, "jaxlogreg.public")
+        frame = files.read_table(
+            file,
+            options,
+            selection.used,
+            text_columns=selection.spellings,
+            number_columns=selection.roles.values(),
+        )
+    loading.result()
+    frame = frame.with_columns(as_ids(frame[name]) for name in selection.ids)
     rows = complete_rows(frame, selection)
     if not len(rows):
         gaps = max(frame, key=pl.Series.null_count)
@@ -182,7 +227,15 @@ def _point_out_row_numbers(frame: pl.DataFrame, selection: Selection) -> None:
 
 def complete_rows(frame: pl.DataFrame, selection: Selection) -> TableRows:
     kept = frame.drop_nulls() if any(column.has_nulls() for column in frame) else frame
+    if selection.order:
+        kept = kept.with_columns(_ranked(kept[str(selection.target)], selection.order))
     return TableRows(kept, selection, len(frame) - len(kept))
+
+
+def _ranked(labels: pl.Series, order: list[str]) -> pl.Series:
+    for label in sorted(set(labels.unique()) - set(order)):
+        raise ValueError(f"{labels.name!r} has the label {label!r}, which --order does not list.")
+    return labels.alias("").cast(pl.Enum(order)).alias(labels.name)
 
 
 @dataclass
@@ -209,7 +262,11 @@ class StreamedRows:
 def stream_rows(file: str, columns: Columns, options: files.ReadOptions) -> Iterator[StreamedRows]:
     chosen = select(files.column_names(file, options), columns, None)
     parsed = files.read_chunks(
-        file, options, chosen.used, text_columns=chosen.text, number_columns=chosen.roles.values()
+        file,
+        options,
+        chosen.used,
+        text_columns=chosen.spellings,
+        number_columns=chosen.roles.values(),
     )
     with files.spooled(parsed) as frames:
         yield StreamedRows(frames, chosen)
