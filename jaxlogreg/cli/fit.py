@@ -19,7 +19,6 @@ from jaxlogreg.cli.training import (
     stream_rows,
     with_origin,
 )
-from jaxlogreg.tabular.group_terms import split_groups
 
 if TYPE_CHECKING:
     from jaxlogreg.cli.findings import Findings
@@ -54,7 +53,6 @@ class FitRequest:
     def run(self, file: str, columns: Columns, reading: Reading) -> bool:
         """Returns whether the fit finished."""
         check_order(columns, self.options)
-        self._check_groups(columns)
         check_outputs([self.save, self.report], [file])
         if self.report:  # A missing library shows before the work.
             from jaxlogreg.cli.report import write_fit
@@ -73,26 +71,6 @@ class FitRequest:
         else:
             terminal.show_json(result)
         return found.is_finished
-
-    def _check_groups(self, columns: Columns) -> None:
-        """The library refuses these too, but only once the file is read or the fit is done."""
-        if not (columns.formula and (groups := split_groups(columns.formula)[1])):
-            return
-        family, is_strata = self.options.get("family", "logit"), groups.kind == "strata"
-        refused = {
-            "--cv": self.cv is not None,
-            "--stream": self.stream,
-            "--firth": "firth" in self.options,
-            f"--family {family}": family == "ordinal" or (is_strata and family != "logit"),
-            f"--cov {self.errors.cov}": self.errors.cov in ("HC2", "HC3"),
-            "--ci profile": self.errors.ci == "profile" and groups.kind == "random_intercept",
-            "--weights": is_strata and columns.weights,
-            "--trials": is_strata and columns.trials,
-        }
-        for name in filter(refused.get, refused):
-            from jaxlogreg.inputs.grouping import KINDS
-
-            raise ValueError(f"{name} does not go with {KINDS[groups.kind]} in --formula.")
 
     def _require_weight_kind(self, parts: Iterable[Any]) -> None:
         """Ask before fitting. The first fraction settles it, so a stream is seldom read far."""

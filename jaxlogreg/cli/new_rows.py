@@ -131,8 +131,6 @@ def why_unscored(model: Model) -> str:
     """What else than a missing value of its own leaves a row without a prediction."""
     if model.n_left_out:
         return " That includes rows of absorbed levels that had only one outcome in the fit."
-    if model.schema.grouping and model.schema.grouping.kind == "strata":
-        return " That includes the other rows of their strata."
     return ""
 
 

@@ -45,7 +45,7 @@ class Columns:
 class Objective:
     """Arguments of `jaxlogreg.fit`, under their own names."""
 
-    family: Annotated[Text, option("NAME", "logit (default), probit, cloglog or ordinal.")] = None
+    family: Annotated[Text, option("NAME", "Such as probit, cloglog or ordinal.")] = None
     alpha: Annotated[float | None, option("A", "The strength of the penalty, 1/C.")] = None
     l1_ratio: Annotated[float | None, option("R", "0 is ridge (the default), 1 lasso.")] = None
     standardize: Annotated[
@@ -59,12 +59,6 @@ class Objective:
     max_iter: Annotated[int | None, option("N", "The most iterations.")] = None
     tol: Annotated[float | None, option("T", "The cost's allowed relative excess.")] = None
     device: Annotated[Text, option("NAME", "Where to fit: cpu, gpu or gpu:1.")] = None
-
-    def __post_init__(self) -> None:
-        if self.family not in (None, "logit", "probit", "cloglog", "ordinal"):
-            raise ValueError(
-                f"--family must be logit, probit, cloglog or ordinal, not {self.family!r}."
-            )
 
 
 @dataclass(frozen=True)

@@ -199,7 +199,9 @@ def refuse_groups(formula: str) -> str:
     from jaxlogreg.tabular.group_terms import split_groups
 
     if terms := split_groups(formula)[1]:
-        raise ValueError(f"A model with {KINDS[terms.kind]} can be fitted only by fit_formula")
+        raise ValueError(
+            f"A model with {KINDS[terms.kind]} takes no path, cross-validation, bootstrap or batch"
+        )
     return formula
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import date
 from functools import cached_property
 from typing import Any
 
@@ -62,7 +63,9 @@ class Grouping:
         if len(groups) != len(self.names):
             raise ValueError(f"{self.kind} must hold {len(self.names)} variables, as in the fit")
         if self.kind == "strata":
-            codes = groups[0].codes
+            codes = np.where(
+                np.isnan(eta), -1, groups[0].codes
+            )  # as in the fit, only that row goes
             return np.where(codes < 0, np.nan, log_odds_within(eta, codes + 1))
         return eta + sum(self._effects_of(*own) for own in enumerate(groups))
 
@@ -119,10 +122,15 @@ def _codes(values: Any) -> Categorical:
         return as_categorical(labels)
     import pandas as pd
 
-    if labels.dtype.kind == "M":  # so that a day has one name, whatever unit holds it
+    if labels.dtype.kind == "M":
         labels = labels.astype("datetime64[us]")
     codes, levels = pd.factorize(labels, sort=True)
-    return Categorical(codes, tuple(map(plain_level, levels.tolist())))
+    return Categorical(codes, tuple(map(_name, levels.tolist())))
+
+
+def _name(level: Any) -> Any:
+    """A day has one name, be it held as a date, a time of any unit, or text."""
+    return str(level).removesuffix(" 00:00:00") if isinstance(level, date) else plain_level(level)
 
 
 def _crossed(parts: list[Categorical]) -> Categorical:

@@ -1,5 +1,6 @@
 """Drop-in replacements for scikit-learn's logistic regressions."""
 
+import jaxlogreg.public  # noqa: F401  First, so that threads load the library in one order.
 from jaxlogreg.sklearn.cross_validated import LogisticRegressionCV
 from jaxlogreg.sklearn.single import LogisticRegression
 

@@ -93,10 +93,9 @@ def test_whole_strata_are_held_out(cli):
     assert np.isfinite(found["test"]["auc"])
 
 
-@pytest.mark.parametrize("option", ["--cv 3", "--stream", "--cov HC3", "--ci profile"])
-def test_what_groups_cannot_do_is_refused_before_reading(cli, option):
-    error = cli.error("fit", "absent.csv", "--formula", "y ~ x + (1 | g)", *option.split())
-    assert f"{option.removesuffix(' 3')} does not go with a random intercept" in error
+@pytest.mark.parametrize("option", ["--cv 3", "--cov HC3", "--ci profile", "--firth"])
+def test_what_groups_cannot_do_is_refused(cli, option):
+    assert "A model with a random intercept" in cli.error(*fit("flat", *option.split()))
 
 
 @pytest.mark.parametrize(("name", "has_odds"), [("probit", False), ("panel", True)])

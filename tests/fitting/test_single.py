@@ -202,7 +202,9 @@ def test_row_counts_and_new_values_compile_nothing(compilations):
 
 def test_importing_loads_no_heavy_library():
     heavy = {"pandas", "sklearn", "matplotlib", "polars"}
-    code = f"import sys, jaxlogreg; sys.exit(', '.join({heavy} & sys.modules.keys()) or None)"
+    code = (
+        f"import sys, jaxlogreg.public; sys.exit(', '.join({heavy} & sys.modules.keys()) or None)"
+    )
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

@@ -190,6 +190,21 @@ def test_a_new_group_is_at_zero_but_a_new_absorbed_level_is_an_error():
         fit("absorb").predict(row)
 
 
+def test_a_day_is_one_group_however_it_is_held():
+    days = pd.to_datetime(FRAME.g, unit="D")
+    model = fit("random_intercept", frame=FRAME.assign(g=days))
+    for same in (days.dt.date, days.dt.strftime("%Y-%m-%d")):
+        close(
+            model.predict_proba(FRAME.assign(g=same)), fit("random_intercept").predict_proba(FRAME)
+        )
+
+
+def test_a_row_that_lacks_a_value_leaves_its_stratum_to_the_others():
+    model = fit("strata")
+    chances = model.predict_proba(FRAME.assign(x=FRAME.x.mask(FRAME.index == 0)))
+    close(chances, np.vstack([[np.nan] * 2, model.predict_proba(FRAME[1:])]))
+
+
 def test_crossed_columns_make_one_variable():
     frame = FRAME.assign(pair=FRAME.h * 3 + FRAME.k)
     for crossed, joined in [("+ strata(h, k)", "+ strata(pair)"), ("| h:k", "| pair")]:
@@ -225,5 +240,5 @@ def test_what_is_not_built_says_so(formula, options, message):
 
 @pytest.mark.parametrize("entry", [jlr.fit_path, jlr.fit_cv, jlr.bootstrap])
 def test_only_single_fits_take_groups(entry):
-    with pytest.raises(ValueError, match="only by fit_formula"):
+    with pytest.raises(ValueError, match="takes no path"):
         entry("y ~ x | g", FRAME)
