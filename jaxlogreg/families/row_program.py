@@ -32,7 +32,6 @@ _ELEMENTWISE |= {
     **{name: getattr(operator, name) for name in ("gt", "ge", "lt", "le", "eq", "ne")},
     "and": operator.and_,
     "or": operator.or_,
-    "select_n": lambda which, if_false, if_true: np.where(which, if_true, if_false),
 }
 _REDUCTIONS = {"reduce_sum": np.add.reduce, "reduce_max": np.maximum.reduce}
 _NEUTRAL = {"add": 0, "add_any": 0, "mul": 1}
@@ -164,6 +163,9 @@ class RowProgram:
                 return lambda value: _REDUCTIONS[name](_whole(value, shape), options["axes"])
             case "select_n" if equation.invars[0].aval.dtype != bool:
                 raise UnknownOperation
+            case "select_n":  # between two numbers, NumPy would choose float64
+                dtype = self._dtype if result.aval.dtype.kind == "f" else result.aval.dtype
+                return lambda which, no, yes: np.asarray(np.where(which, yes, no), dtype)
         if name not in _ELEMENTWISE:
             raise UnknownOperation
         return _ELEMENTWISE[name]
