@@ -29,6 +29,7 @@ class Custom(Binary):
     kind: ClassVar[str] = "custom"
     is_likelihood: ClassVar[bool] = False
     steepness: ClassVar[float] = 750.0
+    may_overflow: ClassVar[bool] = True
 
     @classmethod
     def of(cls, loss: Callable[..., Array], mean: Any) -> "Custom":

@@ -39,6 +39,8 @@ class Family(ABC):
     """Whether the loss is known to be minus the logarithm of `probabilities`."""
     steepness: ClassVar[float] = 1.0
     """The most that a row's slope changes with `eta`, as a share of itself, until it underflows."""
+    may_overflow: ClassVar[bool] = False
+    """Whether a row's loss may grow exponentially on its wrong side."""
     latent_variance: ClassVar[float] = np.pi**2 / 3
     """That of the error whose distribution function is `mean`."""
     sure_margin: ClassVar[float] = 9.0

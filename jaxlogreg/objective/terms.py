@@ -10,6 +10,8 @@ from jaxlogreg.rows.block import Block
 
 CURVATURE_ELEMENTS = 2**17
 """The host computes this many second derivatives at a time, which stay in the cache."""
+FINITE = 40.0
+"""Up to this `eta`, an exponential loss and its square are finite in float32."""
 
 
 class Totals(NamedTuple):
@@ -22,6 +24,8 @@ def linear_predictor(block: Block, family: Family, theta: Array) -> Array:
     eta = family.predictors(block.X, block.y, theta)
     if block.offset is not None:
         eta = eta + block.offset
+    if family.may_overflow and block.weights is not None:  # 0·∞ would spoil every sum
+        eta = namespace(eta).where(block.weights[:, None] == 0, eta.clip(-FINITE, FINITE), eta)
     if len(eta) < len(block.y):
         return namespace(eta).broadcast_to(eta, (len(block.y), *eta.shape[1:]))
     return eta

@@ -10,7 +10,7 @@ from jaxlogreg.routes import compiled, direct, sketch
 from jaxlogreg.routes.smooth import tolerance, trusted_conditioning
 from jaxlogreg.solvers import proximal
 from jaxlogreg.solvers.loop import Method, Outcome
-from jaxlogreg.solvers.start import is_far_out
+from jaxlogreg.solvers.start import is_far_out, unless_overflowing
 from jaxlogreg.solvers.status import Status
 from jaxlogreg.solvers.stopping import Limits
 
@@ -39,10 +39,14 @@ def _from(problem: Problem, options: Options, method: Method, start: np.ndarray)
         known_conditioning=1.0,  # whatever makes it poor deserves a closer look
         strikes=max(problem.penalty.strikes, 1),
     )
-    run = problem.nonsmooth, start, method
     if plan.route == "compiled":
-        return compiled.run(compiled.whole_proximal_fit, problem, *run, limits)
+        return compiled.run(
+            compiled.whole_proximal_fit, problem, problem.nonsmooth, start, method, limits
+        )
     objective, null = direct.objective_of(problem)
+    if plan.route == "stream":
+        start = unless_overflowing(objective, null, start)
+    run = problem.nonsmooth, start, method
     if plan.float32:
         rows = (
             sketch.rounded(problem, objective)

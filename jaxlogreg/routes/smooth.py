@@ -18,7 +18,7 @@ from jaxlogreg.solvers import history, stopping
 from jaxlogreg.solvers.loop import Loop, Meter, Method, Outcome, Run, minimise
 from jaxlogreg.solvers.metric import Metric, conditioning_of_columns
 from jaxlogreg.solvers.rules import rule_for
-from jaxlogreg.solvers.start import start_or_default
+from jaxlogreg.solvers.start import start_or_default, unless_overflowing
 from jaxlogreg.solvers.status import Status
 from jaxlogreg.solvers.stopping import Limits
 
@@ -102,8 +102,11 @@ def optimise(
         start = np.full((problem.n_models, shape.n_parameters), np.nan if start is None else start)
         return compiled.run(compiled.whole_fit, problem, start, method, limits)
     objective, null = direct.objective_of(problem, has_grams=plan.metric != "diagonal")
-    if problem.has_source and start is not None and not check_rank:
-        limits = limits._replace(known_conditioning=conditioning_of_columns(objective))
+    if problem.has_source and start is not None:
+        if not check_rank:
+            limits = limits._replace(known_conditioning=conditioning_of_columns(objective))
+        elif plan.route == "stream":
+            start = unless_overflowing(objective, null, start)
     if plan.float32:
         return _Sketched(problem, plan, objective, null, method).minimise(start, limits)
     return minimise(objective, null, start_or_default(null, method.rule, start), method, limits)
@@ -195,6 +198,7 @@ class _Sketched:
             start = fitted(null.theta)
             if sample.focus(start):
                 sample.focus(start := fitted(start))
+            start = unless_overflowing(self._objective, null, start)
         theta = start_or_default(null, self._method.rule, start)
         self._latest = self._method.meter(sample.objective, np.float32)(theta, False)
         return start

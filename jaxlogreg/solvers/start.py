@@ -23,6 +23,21 @@ def is_far_out(cost: Array, family: Family) -> Array:
     return ~(cost <= 5 * math.log(family.n_classes))
 
 
+def unless_overflowing(objective: Objective, null: NullModel, start: np.ndarray) -> np.ndarray:
+    """A fit to a sample, or the default where a far row outside the sample rules its cost.
+
+    From an exponential loss, Newton's steps come back by only 1 in `eta` each.
+    """
+
+    def cost_at(theta: np.ndarray) -> np.ndarray:
+        return objective.each.array(objective.evaluate(theta + 0 * null.theta).cost)
+
+    family = objective.family
+    if not (family.may_overflow and is_far_out(cost := cost_at(start), family).any()):
+        return start
+    return np.where(cost <= cost_at(null.theta), start, null.theta)
+
+
 class GivenStart:
     """From a start so far out that the cost has no curvature, the first step is to the default.
 
