@@ -241,6 +241,11 @@ def _backtrack(
     """Halve the step until the cost falls. Also returns its length."""
     rounding = 64 * float(np.finfo(proposal.dtype).eps) * origin.cost
 
+    def shorter(length: Array) -> Array:
+        """The cost cannot fall below zero, which bounds the step where curvature has vanished."""
+        cost = origin.cost + each.dot(penalty.lasso, abs(origin.theta))
+        return each.minimum(length / 2, each.ratio(cost, gain, otherwise=1))
+
     def try_length(state: tuple[Point, Array, Array, Array]) -> tuple[Point, Array, Array, Array]:
         point, length, pending, n_trials = state
         partway = origin.theta + length * (proposal - origin.theta)
@@ -252,7 +257,10 @@ def _backtrack(
         change = each.where(abs(change) <= 1e4 * rounding, by_slopes, change) + l1_change
         is_good = (change <= rounding - 1e-4 * length * gain) | (origin.cost == math.inf)
         point, still = each.select(pending & is_good, trial, point), pending ^ (pending & is_good)
-        return point, each.where(still, length / 2, length), still, n_trials + 1
+        length = each.when(
+            each.any(still), lambda: each.where(still, shorter(length), length), length
+        )
+        return point, length, still, n_trials + 1
 
     whole = each.column(namespace(proposal).ones_like(proposal[:, :1]))
     point, length, _, _ = each.while_loop(
