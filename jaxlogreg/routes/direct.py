@@ -50,7 +50,12 @@ def _median(problem: Problem) -> np.ndarray:
         used = problem.weights > 0 if problem.is_stacked else (problem.weights > 0).any(0)[None]
         first, last = used.argmax(1), n_rows - 1 - used[:, ::-1].argmax(1)
         rows = first + (last - first) * np.arange(5)[:, None] // 4
-        rows = np.where(used[range(len(used)), rows], rows, first).T
+        if not used[range(len(used)), rows].all() and len(places := np.flatnonzero(used)):
+            # One row in the place of several could be a far one, and would be the median.
+            counts = np.count_nonzero(used, 1)
+            ranks = counts.cumsum() - counts + (counts - 1) * np.arange(5)[:, None] // 4
+            rows = places.take(ranks, mode="clip") % n_rows
+        rows = rows.T
     if problem.is_stacked:
         five = np.array(X[np.arange(len(X))[:, None], rows])
     else:
