@@ -6,6 +6,8 @@ non-negative least squares answers to rounding error, and with a direction as it
 
 import numpy as np
 
+from jaxlogreg.degenerate.aliasing import NEGLIGIBLE
+
 RANK_TOLERANCE = 1e-10
 ROUNDING = 1e-13
 SIGN_BUDGET = 1e10
@@ -25,7 +27,9 @@ class Cone:
     def interior(self, guess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Which margins some direction makes positive, and one direction that does so for all."""
         rows, guess = self.rows, guess * self.unit
-        if (rows @ guess > ROUNDING * np.linalg.norm(guess)).all():
+        # Between two cuts, a far row has margins that are tiny beside its size, but not its terms.
+        noise = np.minimum(ROUNDING * np.linalg.norm(guess), NEGLIGIBLE * abs(rows) @ abs(guess))
+        if (rows @ guess > noise).all():
             return np.ones(len(rows), bool), guess / self.unit
         is_strict, direction = np.zeros(len(rows), bool), np.zeros_like(guess)
         while not is_strict.all():

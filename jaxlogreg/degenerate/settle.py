@@ -163,8 +163,15 @@ def _with_verdict(problem: Problem, options: Options, result: Result) -> Result:
             break
         suspects = suspects | more if more.any() else data.all
 
+    if not found and is_suspected:
+        result = _finished(problem, options, result)
+        theta = result.theta[0]
+        # A cone too thin for the search is still shown by a fit that ends inside it.
+        is_sure = len(result.unsettled()) and (data.suspects(theta) == data.all).all()
+        if is_sure and (found := Opening.of(data, data.all).separation(theta)):
+            limit = _fit_overlap(found[0], options, theta)
     if not found:
-        return _finished(problem, options, result) if is_suspected else result
+        return result
     opening, direction = found
     if limit.status[0] != Status.CONVERGED:
         limit = _fit_overlap(opening, options, theta, strikes=0)
