@@ -2,50 +2,120 @@
 
 import numpy as np
 from scipy import linalg, optimize
-from scipy.special import expit, log_softmax
+from scipy.special import erfcx, expit, exprel, log_ndtr, log_softmax
+
+
+def logistic(margin):
+    """As each of the next few: a loss, its slope and its curvature."""
+    return np.logaddexp(0, -margin), -expit(-margin), expit(margin) * expit(-margin)
+
+
+def normal(margin):
+    hazard = (2 / np.pi) ** 0.5 / erfcx(-margin / 2**0.5)
+    return -log_ndtr(margin), -hazard, np.where(margin < -1e4, 1, hazard * (hazard + margin))
+
+
+def no_event(margin):
+    return np.exp(-margin), -np.exp(-margin), np.exp(-margin)
+
+
+def some_event(margin):
+    rate = np.exp(np.minimum(margin, 50))
+    loss = np.where(rate < 1, -margin - np.log(exprel(-rate)), -np.log1p(-np.exp(-rate)))
+    growth = np.where(rate < 1e-5, rate / 2, 1 / exprel(-rate) - 1)
+    return loss, -1 / exprel(rate), growth / exprel(rate)
+
+
+def between_cuts(width):
+    slope = -1 / np.expm1(width)
+    return -np.log(-np.expm1(-width)), slope, slope * (slope - 1)
+
+
+LINKS = {"probit": (normal, normal), "cloglog": (no_event, some_event)}
 
 
 class Cost:
-    """Over flat parameters for columns that are centred at their medians."""
+    """Over flat parameters for columns that are centred at their medians.
+
+    But for softmax, the loss is a sum of `terms`, each a function of one margin of one row.
+    """
 
     def __init__(self, problem, alpha):
         self.center, self.w, self.y = np.median(problem.X, 0), problem.weights, problem.y
         self.Z = np.column_stack([np.ones(len(self.y)), problem.X - self.center])
         self.offset = problem.offset.reshape(len(self.y), -1)
-        self.n_outputs = self.offset.shape[1]
-        strength = np.tile(np.append(0, alpha * problem.factor), self.n_outputs)
+        self.n_outputs, self.is_ordered = self.offset.shape[1], problem.family == "ordinal"
+        self.n_first = self.y.max() if self.is_ordered else 1
+        self.terms = self._terms(problem) if self.n_outputs == 1 else []
+
+        def by_parameter(by_column, first):
+            return np.tile(np.append(np.full(self.n_first, first), by_column), self.n_outputs)
+
+        strength = by_parameter(alpha * problem.factor, 0)
         self.lasso, self.ridge = problem.l1_ratio * strength, (1 - problem.l1_ratio) * strength
-        self.lower = np.tile(np.append(-np.inf, problem.lower), self.n_outputs)
+        self.lower = by_parameter(problem.lower, -np.inf)
+
+    def _terms(self, problem):
+        """For each kind of margin: its loss, and its design, offsets and weights."""
+        y, Z, offset = self.y, self.Z, problem.offset
+        if self.is_ordered:
+            cuts = np.eye(self.n_first + 2)[:, 1:-1]
+            below, above = (np.hstack([-cuts[own], Z[:, 1:]]) for own in (y, y + 1))
+            kinds = [
+                (logistic, y < y.max(), -above, -offset),
+                (logistic, y > 0, below, offset),
+                (between_cuts, (y > 0) & (y < y.max()), below - above, 0 * offset),
+            ]
+        else:
+            no, yes = LINKS.get(problem.family, (logistic, logistic))
+            kinds = [(no, y == 0, -Z, -offset), (yes, y == 1, Z, offset)]
+        return [
+            (loss, *(own[rows & (self.w > 0)] for own in (A, shift, self.w)))
+            for loss, rows, A, shift in kinds
+        ]
 
     def centred(self, theta):
-        theta = np.array(theta, ndmin=2)
-        theta[:, 0] += theta[:, 1:] @ self.center
+        theta, first = np.array(theta, ndmin=2), self.n_first
+        theta[:, :first] += (-1) ** self.is_ordered * (theta[:, first:] @ self.center)[:, None]
         return theta.ravel()
 
     def predictors(self, theta):
         return self.Z @ theta.reshape(self.n_outputs, -1).T
 
-    def log_probabilities(self, theta):
-        eta = self.predictors(theta) + self.offset
-        return log_softmax(eta, 1) if self.n_outputs > 1 else -np.logaddexp(0, eta * [1, -1])
+    def margins(self):
+        """A row for each, which gives its change along a direction."""
+        if self.terms:
+            return np.vstack([A for _, A, _, _ in self.terms])
+        rows, others = np.nonzero(self.y[:, None] != np.arange(self.n_outputs))
+        signs = np.eye(self.n_outputs)[self.y[rows]] - np.eye(self.n_outputs)[others]
+        return (signs[:, :, None] * self.Z[rows, None]).reshape(len(rows), -1)
 
     def __call__(self, theta):
-        loss = -self.w @ self.log_probabilities(theta)[np.arange(len(self.y)), self.y]
+        if self.terms:
+            loss = sum(w @ own(A @ theta + shift)[0] for own, A, shift, w in self.terms)
+        else:
+            logs = log_softmax(self.predictors(theta) + self.offset, 1)
+            loss = -self.w @ logs[np.arange(len(self.y)), self.y]
         return loss + self.ridge @ theta**2 / 2 + self.lasso @ abs(theta)
 
-    def newton_step(self, theta):
-        """With an L1 penalty or bounds, by bounded least squares on the step's dual."""
-        p = np.exp(self.log_probabilities(theta))
+    def gradient_and_root(self, theta):
+        """Of the loss, whose Hessian is the root's Gram matrix."""
+        if self.terms:
+            found = [(A, w * own(A @ theta + shift)[1:]) for own, A, shift, w in self.terms]
+            roots = [np.sqrt(curvature)[:, None] * A for A, (_, curvature) in found]
+            return sum(slope @ A for A, (slope, _) in found), np.vstack(roots)
+        p = np.exp(log_softmax(self.predictors(theta) + self.offset, 1))
         marks = np.eye(p.shape[1])
         residual = p - marks[self.y]
         residual -= marks[self.y] * residual.sum(1, keepdims=True)  # exact where p is nearly 1
-        if self.n_outputs == 1:
-            residual = np.where(self.y, -p[:, 0], p[:, 1])[:, None]
-            root = np.sqrt(self.w * p.prod(1))[:, None] * self.Z
-        else:
-            parts = np.sqrt(self.w[:, None] * p)[:, :, None] * (marks - p[:, None])
-            root = (parts[..., None] * self.Z[:, None, None]).reshape(p.size, -1)
-        gradient = ((self.w * residual.T) @ self.Z).ravel() + self.ridge * theta
+        parts = np.sqrt(self.w[:, None] * p)[:, :, None] * (marks - p[:, None])
+        root = (parts[..., None] * self.Z[:, None, None]).reshape(p.size, -1)
+        return ((self.w * residual.T) @ self.Z).ravel(), root
+
+    def newton_step(self, theta):
+        """With an L1 penalty or bounds, by bounded least squares on the step's dual."""
+        gradient, root = self.gradient_and_root(theta)
+        gradient += self.ridge * theta
         size = np.sqrt((root**2).sum(0) + self.ridge)
         size[size == 0] = 1
         damping = np.diag(np.sqrt(self.ridge / size**2 + 1e-15))
@@ -63,6 +133,7 @@ class Cost:
     def least(self, theta):
         """Newton's method goes on until no row moves, however little each step gains."""
         best = value = self(theta)
+        margins = self.margins()
         for _ in range(80):
             step = self.newton_step(theta)
             for length in 0.3 ** np.arange(25):
@@ -71,25 +142,22 @@ class Cost:
                     break
             else:
                 break
-            moves, theta, value = self.predictors(trial - theta), trial, self(trial)
+            moves, theta, value = margins @ (trial - theta), trial, self(trial)
             best = min(best, value)
-            if abs(moves - (self.n_outputs > 1) * moves[:, :1]).max() < 1e-4:
+            if abs(moves).max() < 1e-4:
                 break
         return best
 
     def is_separated(self):
         """Whether some direction without a penalty widens a margin and narrows none."""
-        n_classes, width = max(self.n_outputs, 2), self.Z.shape[1]
-        typical = [
+        margins = self.margins()
+        margins = margins / [
             np.quantile(abs(column[column != 0]), 0.5, method="lower") if column.any() else 1
-            for column in self.Z.T
+            for column in margins.T
         ]
-        rows, others = np.nonzero(self.y[:, None] != np.arange(n_classes))
-        signs = (np.eye(n_classes)[self.y[rows]] - np.eye(n_classes)[others])[:, -self.n_outputs :]
-        margins = (signs[:, :, None] * (self.Z / typical)[rows, None]).reshape(len(rows), -1)
         is_bare = self.lasso + self.ridge == 0
         margins = margins[:, is_bare] / abs(margins[:, is_bare]).max(1, keepdims=True)
-        bounds = np.column_stack([np.maximum(self.lower, -1), np.ones(self.n_outputs * width)])
+        bounds = np.column_stack([np.maximum(self.lower, -1), np.ones_like(self.lower)])
         used = np.arange(0, len(margins), -(-len(margins) // 500))
         while True:  # few rows bind, so those that a direction breaks are added as they are found
             found = optimize.linprog(

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+FAMILIES = ["logit", "probit", "cloglog", "ordinal"]
 PENALTIES = [
     "none",
     "none",
@@ -40,6 +41,7 @@ class Problem:
     route: str
     alpha: float
     traits: list = field(default_factory=list)
+    family: str = "logit"
 
     @property
     def l1_ratio(self):
@@ -56,12 +58,27 @@ class Problem:
 
     def __str__(self):
         about = [self.penalty, self.route, *self.traits]
-        return f"seed {self.seed}: {self.X.shape}, {self.y.max() + 1} classes, {', '.join(about)}"
+        size = f"{self.X.shape}, {self.y.max() + 1} classes"
+        return f"{self.family} seed {self.seed}: {size}, {', '.join(about)}"
 
 
-def draw(seed, is_large=False, routes=ROUTES):
-    rng = np.random.default_rng([seed, is_large])
+def _by_cuts(rng, family, latent, n_classes, has_rare):
+    """Classes that lie between cuts of `latent` plus the family's own error."""
+    error = {"probit": rng.normal, "cloglog": rng.gumbel, "ordinal": rng.logistic}[family]
+    sizes = len(latent) * rng.dirichlet(np.full(n_classes, 3))
+    if has_rare:
+        rare = rng.choice(n_classes, rng.integers(1, n_classes), replace=False)
+        sizes[rare] = np.minimum(sizes[rare], np.exp(rng.uniform(0, 3.7, len(rare))))
+    ends = np.arange(1, n_classes + 1) + (len(latent) - n_classes) * sizes.cumsum() / sizes.sum()
+    ranks = (latent + error(size=len(latent))).argsort().argsort()
+    return np.digitize(ranks, ends[:-1].astype(int))
+
+
+def draw(seed, is_large=False, routes=ROUTES, family="logit"):
+    rng = np.random.default_rng([seed, is_large, FAMILIES.index(family)])
     penalty, route, traits = str(rng.choice(PENALTIES)), str(rng.choice(routes)), []
+    if penalty == "firth" and family != "logit":
+        penalty = "none"
 
     def has(trait, chance=0.2):
         traits.extend([trait] * (rng.random() < chance))
@@ -75,7 +92,8 @@ def draw(seed, is_large=False, routes=ROUTES):
         or (route == "solve" and penalty in ("bounds", "free column", "firth"))
     ):
         route = "fit"
-    n_classes = 3 if penalty != "firth" and route != "batch" and rng.random() < 0.2 else 2
+    may_be_softmax = family == "logit" and penalty != "firth" and route != "batch"
+    n_classes = 3 if may_be_softmax and rng.random() < 0.2 else 2
     if route in ("compiled", "solve"):  # few shapes, so that few programs serve
         n_rows, n_columns = 70_001 if is_large else 80, 4
     elif is_large:
@@ -98,12 +116,20 @@ def draw(seed, is_large=False, routes=ROUTES):
     offset = np.zeros((n_rows, n_classes))
     if has("offset"):
         offset[:, 1:] = 10 ** rng.uniform(0, 1.3) * rng.normal(size=(n_rows, n_classes - 1))
-    scores = eta + offset * (rng.random() < 0.7) + rng.gumbel(size=eta.shape)
-    if has("rare events"):
-        lead = scores[:, -1] - scores[:, :-1].max(1)
-        scores[:, -1] -= np.sort(lead)[-min(rng.integers(4, 40), n_rows // 3)]
-    y = scores.argmax(1)
-    y[rng.choice(n_rows, 2 * n_classes, replace=False)] = np.arange(2 * n_classes) % n_classes
+    eta += offset * (rng.random() < 0.7)
+    offset = offset[:, 1] if n_classes == 2 else offset
+    if family == "logit":
+        scores = eta + rng.gumbel(size=eta.shape)
+        if has("rare events"):
+            lead = scores[:, -1] - scores[:, :-1].max(1)
+            scores[:, -1] -= np.sort(lead)[-min(rng.integers(4, 40), n_rows // 3)]
+        y = scores.argmax(1)
+    else:
+        if family == "ordinal":
+            n_classes = 4 if route in ("compiled", "solve") else int(rng.integers(2, 7))
+        y = _by_cuts(rng, family, eta[:, 1], n_classes, has("rare events", 0.3))
+    if family == "logit" or has("stray labels", 0.6):
+        y[rng.choice(n_rows, 2 * n_classes, replace=False)] = np.arange(2 * n_classes) % n_classes
     if has("far value", 0.3):
         for _ in range(rng.integers(1, 3)):
             place = rng.integers(n_rows), rng.integers(n_columns)
@@ -114,7 +140,9 @@ def draw(seed, is_large=False, routes=ROUTES):
     weights = np.exp(4 * rng.normal(size=n_rows)) if has("weights") else np.ones(n_rows)
     order = np.lexsort((X[:, 0], y)) if has("sorted") else np.arange(n_rows)
     alpha = 0.0 if penalty in ("none", "bounds", "firth") else 10 ** rng.uniform(-2, 1.3)
-    offset = offset[:, 1] if n_classes == 2 else offset
-    return Problem(
-        seed, X[order], y[order], weights[order], offset[order], penalty, route, alpha, traits
-    )
+    if family != "logit" and has("zero weights"):
+        is_out = (rng.random(n_rows) < 0.2) | (X.max(1) == X.max())
+        is_out[np.unique(y, return_index=True)[1]] = False
+        weights[is_out] = 0
+    rows = (own[order] for own in (X, y, weights, offset))
+    return Problem(seed, *rows, penalty, route, alpha, traits, family)

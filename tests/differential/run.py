@@ -1,6 +1,7 @@
 """Fit awkward problems on every route, and judge each verdict.
 
-`python -m tests.differential.run 19500 500` runs that many small and large problems.
+`python -m tests.differential.run 19500 500` runs that many small and large problems, of each
+of the `--families`.
 """
 
 import argparse
@@ -21,7 +22,7 @@ from jaxlogreg.inputs import reservoir
 from jaxlogreg.planning import plan, rounds
 from jaxlogreg.planning import problem as planned
 from tests.differential.judge import fault
-from tests.differential.problems import ROUTES, draw
+from tests.differential.problems import FAMILIES, ROUTES, draw
 from tests.reference import SOLVERS
 
 
@@ -30,12 +31,12 @@ def fits(p):
     rows = {"weights": p.weights, "offset": p.offset}
     if p.route == "solve":
         with jax.enable_x64(True):
-            n_classes = None if p.offset.ndim == 1 else 3
-            found = jlr.solve(
-                p.X, p.y, alpha=p.alpha, l1_ratio=p.l1_ratio, n_classes=n_classes, **rows
-            )
+            n_classes = int(p.y.max()) + 1 if p.y.max() > 1 else None
+            model = {"family": p.family, "n_classes": n_classes}
+            found = jlr.solve(p.X, p.y, alpha=p.alpha, l1_ratio=p.l1_ratio, **model, **rows)
             return [(p.alpha, np.asarray(found.theta), jlr.Status(found.status).name.lower())]
     options = {"l1_ratio": p.l1_ratio, "firth": p.penalty == "firth", "weight_kind": "sampling"}
+    options["family"] = p.family
     options |= {"free column": {"penalty_factor": p.factor}, "bounds": {"lower": p.lower}}.get(
         p.penalty, {}
     )
@@ -82,9 +83,9 @@ def as_if_large(seed):
         yield
 
 
-def verdicts(seed, is_large=False, routes=ROUTES):
+def verdicts(seed, is_large=False, routes=ROUTES, family="logit"):
     """(status, fault or None, the problem's description) for each of its models."""
-    problem = draw(seed, is_large, routes)
+    problem = draw(seed, is_large, routes, family)
     with warnings.catch_warnings(), np.errstate(all="ignore"), as_if_large(seed):
         warnings.simplefilter("ignore", UserWarning)
         try:
@@ -105,13 +106,15 @@ if __name__ == "__main__":
     parser.add_argument("large", type=int, help="problems of over 70,000 rows")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--routes", nargs="+", default=ROUTES, choices=ROUTES)
+    parser.add_argument("--families", nargs="+", default=FAMILIES, choices=FAMILIES)
     parser.add_argument("--processes", type=int)
     given, counts = parser.parse_args(), collections.Counter()
     sizes = {True: given.large, False: given.small}
     tasks = [
-        (given.first + seed, large, given.routes)
+        (given.first + seed, large, given.routes, family)
         for large, count in sizes.items()
         for seed in range(count)
+        for family in given.families
     ]
     with multiprocessing.get_context("spawn").Pool(given.processes) as pool:
         for found in pool.imap_unordered(_work, tasks, 10):

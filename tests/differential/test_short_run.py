@@ -1,10 +1,13 @@
+from dataclasses import replace
+
 import pytest
 
 from tests.differential.judge import fault
-from tests.differential.problems import ROUTES, draw
+from tests.differential.problems import FAMILIES, ROUTES, draw
 from tests.differential.run import fits, verdicts
 
 HOST_ROUTES = [route for route in ROUTES if route not in ("compiled", "solve")]
+PLAIN = [], ["stray labels"]
 
 
 @pytest.mark.parametrize(
@@ -23,9 +26,18 @@ def test_no_verdict_is_wrong(seeds, is_large, routes):
     assert sum(own[0] in ("converged", "separated") for own in found) >= 0.8 * len(found)
 
 
-def test_the_judge_notices_wrong_verdicts():
-    problems = [draw(seed, routes=["fit"]) for seed in range(40)]
-    for problem in (own for own in problems if own.penalty != "firth" and not own.traits):
+@pytest.mark.parametrize("family", FAMILIES[1:])
+def test_no_verdict_is_wrong_for_other_families(family):
+    found = [own for seed in range(20) for own in verdicts(seed, False, HOST_ROUTES, family)]
+    assert [own for own in found if own[1] or own[0] not in ("converged", "separated")] == []
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_judge_notices_wrong_verdicts(family):
+    problems = [draw(seed, routes=["fit"], family=family) for seed in range(40)]
+    plain = [own for own in problems if own.penalty != "firth" and own.traits in PLAIN]
+    assert plain
+    for problem in plain:
         ((alpha, theta, status),) = fits(problem)
         assert fault(problem, alpha, 1.01 * theta, "converged")
         assert status == "separated" or fault(problem, alpha, theta, "separated")
@@ -45,6 +57,43 @@ def test_problems_where_rounding_hides_a_direction(seed, about, status):
     (found,) = verdicts(seed)
     assert about in found[2]
     assert found[:2] == (status, None)
+
+
+@pytest.mark.parametrize(
+    ("family", "seed", "about", "status"),
+    [
+        # Float32 passes met a choice between two constants.
+        ("cloglog", 59, "none, fit", "converged"),
+        # A far row outside the sample overflowed at the sample's optimum.
+        ("cloglog", 66, "none, stream, stray labels, far value", "converged"),
+        ("cloglog", 536, "ridge, fit, heavy tails, stray labels, far value", "converged"),
+        # Without curvature, no number of halvings made a proximal step short enough.
+        ("cloglog", 1264, "free column, sparse, rare level", "converged"),
+        # A far first row stood in for rows without weight, and became the centre.
+        ("probit", 59, "far value, sorted, zero weights", "converged"),
+        # A far row lies between two cuts.
+        ("ordinal", 238, "none, fit, square, near dependence, far value", "separated"),
+        ("ordinal", 40950, "none, sparse, square, near dependence, rare level", "separated"),
+    ],
+)
+def test_problems_that_trouble_other_families(family, seed, about, status):
+    (found,) = verdicts(seed, False, HOST_ROUTES, family)
+    assert about in found[2]
+    assert found[:2] == (status, None)
+
+
+def test_a_lasso_on_a_stream_does_not_start_where_a_row_overflows():
+    problem = replace(draw(66, False, HOST_ROUTES, "cloglog"), penalty="lasso", alpha=1.0)
+    (found,) = fits(problem)
+    assert (found[2], fault(problem, *found)) == ("converged", None)
+
+
+@pytest.mark.parametrize("far", [-1e6, 1e6])
+def test_a_row_without_weight_may_overflow(far):
+    problem = draw(59, False, HOST_ROUTES, "cloglog")
+    problem.X[0, 0], problem.y[0], problem.weights[0] = far, 0, 0
+    (found,) = fits(problem)
+    assert (found[2], fault(problem, *found)) == ("converged", None)
 
 
 def test_a_separated_softmax_within_bounds_does_not_drift_into_convergence():
