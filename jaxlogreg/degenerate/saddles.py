@@ -1,4 +1,4 @@
-"""Where a loss is not convex, a level point may be no minimum."""
+"""Under a user's loss, a level point may be no minimum, or the edge of a flat stretch."""
 
 import numpy as np
 
@@ -13,9 +13,12 @@ from jaxlogreg.rows.block import Block
 from jaxlogreg.solvers.metric import with_diagonal
 from jaxlogreg.solvers.status import Status
 
+NUDGE = 1e-4
+"""How far towards its own class a row is moved, to get past the place where its loss ends."""
+
 
 def without_saddles(problem: Problem, result: Result) -> Result:
-    """A model counts as stalled if its cost curves down in a direction that it may take."""
+    """A model counts as stalled unless its cost curves up in every direction that it may take."""
     if problem.shape.n_parameters > MAX_DENSE_PARAMETERS:
         return result
     (lasso, lower, upper), theta = problem.nonsmooth, result.theta[:, 0]
@@ -25,11 +28,13 @@ def without_saddles(problem: Problem, result: Result) -> Result:
     for index in np.flatnonzero(result.status == Status.CONVERGED):
         own = hessian[index][np.ix_(moves[index], moves[index])]
         scale = (abs(own.diagonal()) + np.finfo(float).tiny) ** -0.5
-        if np.linalg.eigvalsh(own * scale * scale[:, None]).min(initial=0) < -1e-9:
+        least = -1e-9 if problem.is_penalised.any() else 1e-14  # the lasso allows twin columns
+        if np.linalg.eigvalsh(own * scale * scale[:, None]).min(initial=1) < least:
             result.status[index] = Status.STALLED
     return result
 
 
 def _hessian(block: Block, family: Family, theta: Array) -> Array:
-    curvature = derivatives.curvature(family, terms.linear_predictor(block, family, theta), block.y)
+    eta = terms.linear_predictor(block, family, theta) + NUDGE * (2 * block.y[:, None] - 1)
+    curvature = derivatives.curvature(family, eta, block.y)
     return block.X.gram(block.weighted(curvature))[:, 0]

@@ -29,7 +29,7 @@ def settle(problem: Problem, options: Options, result: Result, start: np.ndarray
     """Look closer at the unpenalised models that did not converge, or may have in a wrong place."""
     if len(result.unsettled()) and problem.job.may_diverge:
         result = _settle_each(problem, options, result, start)
-    if not problem.family.is_convex:
+    if not problem.family.is_likelihood:
         result = without_saddles(problem, result)
     return with_lower_minima(problem, options, result)
 
@@ -61,8 +61,7 @@ def _without_aliased(
     """A penalty or a bound makes a column count, even if others span it."""
     if problem.job.is_smooth and not (result.status == Status.ILL_CONDITIONED).any():
         return problem, result
-    lower, upper = problem.penalty.bounds(problem.n_columns)
-    is_bare = problem.unrestrained & np.append(True, np.isinf(lower) & np.isinf(upper))
+    is_bare = problem.bare
     (narrow, places), aliased = problem.without_penalised_columns(), np.zeros_like(is_bare)
     objective, _ = objective_of(narrow)
     gram = objective.gram()[0]

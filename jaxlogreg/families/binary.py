@@ -29,7 +29,11 @@ class Binary(Family):
     event: int = static(default=1)
 
     is_binary: ClassVar[bool] = True
+    # What holds for any link. Each may claim more.
     has_odds: ClassVar[bool] = False
+    steepness: ClassVar[float] = 750.0
+    may_overflow: ClassVar[bool] = True
+    latent_variance: ClassVar[float] = np.nan
 
     def for_classes(self, n_classes: int, event: int = 1) -> Family:
         if n_classes != 2:

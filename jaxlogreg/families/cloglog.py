@@ -14,8 +14,6 @@ SERIES_BELOW, CERTAIN_ABOVE = -4.0, 7.0
 @pytree
 class Cloglog(Binary):
     kind: ClassVar[str] = "cloglog"
-    steepness: ClassVar[float] = 750.0
-    may_overflow: ClassVar[bool] = True
     latent_variance: ClassVar[float] = jnp.pi**2 / 6
     sure_margin: ClassVar[float] = 2.2
 

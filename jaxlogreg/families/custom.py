@@ -4,14 +4,13 @@ import functools
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from jaxlogreg.backend import Array, default_rules, pytree, static
+from jaxlogreg.backend import Array, pytree, static
 from jaxlogreg.families import derivatives
 from jaxlogreg.families.binary import Binary
 from jaxlogreg.families.family import Family
+from jaxlogreg.families.frozen import Frozen
 from jaxlogreg.families.logit import Logit, sigmoid
 
 PROBES = np.sinh(np.linspace(-4, 4, 4001))
@@ -28,18 +27,17 @@ class Custom(Binary):
 
     kind: ClassVar[str] = "custom"
     is_likelihood: ClassVar[bool] = False
-    steepness: ClassVar[float] = 750.0
-    may_overflow: ClassVar[bool] = True
 
     @classmethod
     def of(cls, loss: Callable[..., Array], mean: Any) -> "Custom":
         if not callable(loss) or not (mean is None or callable(mean)):
             raise TypeError("from_loss takes functions: loss(eta, y) and perhaps mean(eta)")
-        return _examined(cls(own_loss=loss, own_mean=mean or sigmoid))
+        own_mean = sigmoid if mean is None else Frozen(mean, 1)
+        return _examined(cls(own_loss=Frozen(loss, 2), own_mean=own_mean))
 
     @property
     def title(self) -> str:
-        return f"Regression with the loss {getattr(self.own_loss, '__name__', 'given')}"
+        return f"Regression with the loss {self.own_loss.name}"
 
     @property
     def is_convex(self) -> bool:
@@ -50,7 +48,7 @@ class Custom(Binary):
         return Custom(own_loss=self.own_loss, own_mean=self.own_mean)
 
     def loss(self, eta: Array, y: Array) -> Array:
-        return jnp.asarray(self.own_loss(eta, y), eta.dtype)
+        return self.own_loss(eta, y)
 
     def mean(self, eta: Array) -> Array:
         return self.own_mean(eta)
@@ -76,10 +74,6 @@ class Custom(Binary):
 
 @functools.lru_cache(64)
 def _examined(family: Custom) -> Custom:
-    row = jax.ShapeDtypeStruct((), np.float32)
-    with default_rules():
-        if shape := jax.eval_shape(family.loss, row, row).shape:
-            raise ValueError(f"loss(eta, y) must give one number for one row, not shape {shape}")
     at = family, np.tile(PROBES, (2, 1, 1)), np.arange(2.0)[:, None].repeat(len(PROBES), 1)
     with np.errstate(all="ignore"):
         losses, curvature = derivatives.loss(*at)[:, 0], derivatives.curvature(*at)[:, 0]

@@ -7,6 +7,7 @@ import numpy as np
 
 from jaxlogreg.backend import Array, Each, namespace, pytree
 from jaxlogreg.families.binary import Binary, by_side
+from jaxlogreg.families.family import Family
 
 
 def sigmoid(z: Array) -> Array:
@@ -26,6 +27,9 @@ def log_sigmoid(eta: np.ndarray) -> np.ndarray:
 class Logit(Binary):
     kind: ClassVar[str] = "binary"
     has_odds: ClassVar[bool] = True
+    steepness: ClassVar[float] = Family.steepness
+    may_overflow: ClassVar[bool] = False
+    latent_variance: ClassVar[float] = Family.latent_variance
 
     def loss(self, eta: Array, y: Array) -> Array:
         """−y·log σ(eta) − (1 − y)·log σ(−eta)."""

@@ -25,6 +25,7 @@ _erfcx.defjvps(lambda change, value, x: change * (2 * x * value - 2 / np.pi**0.5
 class Probit(Binary):
     kind: ClassVar[str] = "probit"
     steepness: ClassVar[float] = 40.0
+    may_overflow: ClassVar[bool] = False
     latent_variance: ClassVar[float] = 1.0
     sure_margin: ClassVar[float] = 3.7
 

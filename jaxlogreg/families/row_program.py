@@ -83,7 +83,7 @@ class RowProgram:
         reuses = eta.size >= REUSE_FROM and all(own.size <= eta.size for own in others)
         for function, inputs, output, spent, spare in self._schedule:
             if reuses and spare is not None and slots[spare].shape == eta.shape:
-                slots[output] = function(*[slots[own] for own in inputs], slots[spare])
+                slots[output] = function(*[slots[own] for own in inputs], out=slots[spare])
             elif len(inputs) == 2:
                 slots[output] = function(slots[inputs[0]], slots[inputs[1]])
             else:

@@ -71,6 +71,8 @@ def warn_about(model: Model) -> None:
             advice = (
                 "The groups' standard deviation may be infinite, as nearly all have one outcome."
             )
+        elif not model.family.is_likelihood:
+            advice = "The loss may be flat or not finite in a tail: mend it, or raise alpha."
         else:
             advice = "No step lowers the cost: drop nearly dependent columns, or raise alpha."
         warn(

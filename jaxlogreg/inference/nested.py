@@ -1,6 +1,7 @@
 """The likelihood-ratio test between two models, and the checks that make it valid."""
 
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,8 @@ def compare(smaller: Fitted, larger: Fitted, data: Any) -> ChiSquare:
     if smaller.event_index != larger.event_index:
         raise ValueError("The models must have the same event")
     statistic = float(small.deviance[0] - large.deviance[0])
-    if is_firth or data is not None or (smaller.data is not None and larger.data is not None):
+    has_rows = data is not None or (smaller.data is not None and larger.data is not None)
+    if is_firth or has_rows or not _known_groups(smaller) <= _known_groups(larger):
         first, second = training_data(smaller, data), training_data(larger, data)
         _require_same_rows(first, second)
         _require_nested_groups(first.dataset, second.dataset)
@@ -64,6 +66,11 @@ def compare(smaller: Fitted, larger: Fitted, data: Any) -> ChiSquare:
     grouping = larger.schema.grouping
     is_at_edge = bool(grouping and grouping.is_random and not smaller.schema.grouping)
     return (ChiSquare.at_edge if is_at_edge else ChiSquare.of)(max(statistic, 0), df)
+
+
+def _known_groups(model: Fitted) -> set[tuple[str, Any]]:
+    grouping = model.schema.grouping
+    return set(zip_longest(grouping.names, grouping.levels)) if grouping else set()
 
 
 def _null_model(model: Fitted) -> tuple[Any, ...]:

@@ -124,6 +124,9 @@ def _codes(values: Any) -> Categorical:
 
     if labels.dtype.kind == "M":
         labels = labels.astype("datetime64[us]")
+    elif labels.dtype == np.float32:  # 0.1 is the same label in either precision
+        codes, levels = pd.factorize(labels, sort=True)
+        return Categorical(codes, tuple(_name(float(str(own))) for own in levels))
     codes, levels = pd.factorize(labels, sort=True)
     return Categorical(codes, tuple(map(_name, levels.tolist())))
 

@@ -77,10 +77,14 @@ def check_factor(penalty_factor: Array, n_columns: int) -> None:
 
 
 @default_rules()
-def linear_predictor(theta: Array, X: Array, *, offset: Array | None = None) -> Array:
+def linear_predictor(
+    theta: Array, X: Array, *, offset: Array | None = None, family: Any = None
+) -> Array:
     """intercept + X·coef + offset: (n,), or (n, K) where `theta` has a row for each class."""
     dtype = float_dtype(jnp.asarray(theta), jnp.asarray(X))
     theta = jnp.asarray(theta, dtype)
+    if named_family(family).is_ordered:  # thresholds take the place of the intercept
+        theta = theta[len(theta) - jnp.shape(X)[1] - 1 :].at[0].set(0)
     block = as_block(X, jnp.zeros(len(X)), None, offset, dtype)
     eta = terms.linear_predictor(block, Logit(), jnp.atleast_2d(theta)[None])[0]
     return eta[0] if theta.ndim == 1 else eta.T

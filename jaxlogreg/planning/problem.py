@@ -168,6 +168,12 @@ class Problem:
         is_bare = ~self.is_penalised[0] & (np.isinf(lower[0]) | np.isinf(upper[0]))
         return self.free[0] & is_bare[: 1 + self.n_columns]
 
+    @property
+    def bare(self) -> np.ndarray:
+        """Those of them with no bound at all."""
+        lower, upper = self.penalty.bounds(self.n_columns)
+        return self.unrestrained & np.append(True, np.isinf(lower) & np.isinf(upper))
+
     def with_penalty(self, **changes: Any) -> "Problem":
         return replace(self, penalty=replace(self.penalty, **changes))
 

@@ -23,6 +23,7 @@ from jaxlogreg.routes.window import Checked, Window, n_leading
 from jaxlogreg.solvers import history
 from jaxlogreg.solvers.front import Front
 from jaxlogreg.solvers.loop import Method, Outcome
+from jaxlogreg.solvers.start import unless_overflowing
 from jaxlogreg.solvers.status import Status
 from jaxlogreg.solvers.stopping import path_tolerance
 
@@ -81,6 +82,8 @@ class _Path:
     def follow(self, multiples: np.ndarray, start: np.ndarray) -> Iterator[Outcome]:
         every, null, ceiling = self.every, self.every.null, np.inf
         theta = np.where(np.isnan(start), null.theta, start).clip(*every.penalty[1:])
+        if self.problem.has_source:
+            theta = unless_overflowing(every.objective, null, theta).clip(*every.penalty[1:])
         slopes = every.sum(terms.loss_and_gradient, theta)[1]
         if null.invalid or null.lacks_class or not np.isfinite(slopes).all():
             is_one_class = null.lacks_class and not null.invalid
@@ -145,6 +148,8 @@ class _Path:
         latest = self.every.objective.by_output(front.theta[max(front.n_done - 1, 0) :])
         is_needed = latest.any((0, 1))[1:]
         is_needed[self.problem.n_stored :] = True
+        if wants_newton:  # a column that diverges may show no pull
+            is_needed |= self.problem.bare[1:]
         room = pace.room(int(is_needed.sum()))
         if old is not None and self.keeps_columns:
             is_needed[old.index] = True  # never dropping a column rules out cycles

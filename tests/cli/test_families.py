@@ -95,7 +95,7 @@ def test_whole_strata_are_held_out(cli):
 
 @pytest.mark.parametrize("option", ["--cv 3", "--cov HC3", "--ci profile", "--firth"])
 def test_what_groups_cannot_do_is_refused(cli, option):
-    assert "A model with a random intercept" in cli.error(*fit("flat", *option.split()))
+    assert "A model with a random intercept" in cli.error(*fit("cbpp", *option.split()))
 
 
 @pytest.mark.parametrize(("name", "has_odds"), [("probit", False), ("panel", True)])

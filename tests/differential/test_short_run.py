@@ -69,6 +69,8 @@ def test_problems_where_rounding_hides_a_direction(seed, about, status):
         ("cloglog", 536, "ridge, fit, heavy tails, stray labels, far value", "converged"),
         # Without curvature, no number of halvings made a proximal step short enough.
         ("cloglog", 1264, "free column, sparse, rare level", "converged"),
+        # A column that diverges had no pull left, and stayed outside the working set.
+        ("cloglog", 823, "bounds, fit, heavy tails, rare level", "separated"),
         # A far first row stood in for rows without weight, and became the centre.
         ("probit", 59, "far value, sorted, zero weights", "converged"),
         # A far row lies between two cuts.

@@ -178,3 +178,30 @@ def test_an_optimiser_that_is_built_again_compiles_nothing(compilations):
 
     assert rule_for(build(0.1), "exact") != rule_for(build(0.2), "exact")
     assert rule_for(optax.lbfgs(), "exact") == rule_for(optax.lbfgs(), "exact")
+
+
+def test_a_loss_is_read_anew_by_each_from_loss_and_then_stays():
+    def weighted(eta, y):
+        return weight * y * jax.nn.softplus(-eta) + (1 - y) * jax.nn.softplus(eta)
+
+    families = {}
+    for weight in (1.0, 5.0):
+        families[weight] = jlr.Family.from_loss(weighted)
+    assert jlr.Family.from_loss(weighted) == families[5.0]
+    for own, family in families.items():
+        wanted = jlr.fit(X, y, weights=np.where(y, own, 1)).theta
+        np.testing.assert_allclose(jlr.fit(X, y, family=family).theta, wanted, atol=1e-6)
+
+
+def test_a_loss_cannot_read_a_traced_value():
+    with pytest.raises(TypeError, match="is tracing"):
+        jax.grad(lambda power: jlr.Family.from_loss(lambda eta, y: noisy(eta, y) ** power))(2.0)
+
+
+@pytest.mark.filterwarnings("error::DeprecationWarning")
+def test_a_flat_tail_that_leaves_a_coefficient_open_has_not_converged():
+    family = jlr.Family.from_loss(lambda eta, y: jnp.maximum(0, 1 - (2 * y - 1) * eta) ** 2)
+    assert jlr.fit(X, y, family=family).status == "converged"
+    few_events = (y == 1) & (np.cumsum(y) <= 6)
+    with pytest.warns(jlr.ConvergenceWarning, match="flat"):
+        assert not jlr.fit(np.column_stack([X, few_events]), y, family=family).converged

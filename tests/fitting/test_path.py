@@ -212,14 +212,7 @@ def test_rows_without_weight_may_fill_whole_blocks(form):
     ("family", "cuts", "below"),
     [
         ("probit", [0], special.ndtr),
-        pytest.param(
-            "cloglog",
-            [0],
-            lambda cut: np.exp(-np.exp(-cut)),
-            marks=pytest.mark.xfail(
-                raises=ValueError, strict=False, reason="float32 rows get a float64 curvature"
-            ),
-        ),
+        ("cloglog", [0], lambda cut: np.exp(-np.exp(-cut))),
         ("ordinal", [-1, 0, 1], special.expit),
     ],
 )

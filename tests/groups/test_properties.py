@@ -242,3 +242,26 @@ def test_what_is_not_built_says_so(formula, options, message):
 def test_only_single_fits_take_groups(entry):
     with pytest.raises(ValueError, match="takes no path"):
         entry("y ~ x | g", FRAME)
+
+
+@each_kind
+def test_saved_models_with_other_groups_are_not_tested_unseen(kind, tmp_path):
+    frame = FRAME.assign(h=np.arange(len(FRAME)) % 7)
+    fit(kind, "x", frame).save(tmp_path / "small")
+    jlr.fit_formula(f"y ~ x + z{ENDINGS[kind].replace('g', 'h')}", frame).save(tmp_path / "large")
+    with pytest.raises(ValueError, match=r"data=|same rows|more parameters"):
+        jlr.lr_test(jlr.load(tmp_path / "small"), jlr.load(tmp_path / "large"))
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (lambda g: pd.to_datetime(g, unit="D").dt.date, lambda g: pd.to_datetime(g, unit="D")),
+        (lambda g: (g / 10).astype(np.float32), lambda g: g / 10),
+    ],
+)
+def test_a_group_is_found_in_another_type(first, second):
+    ids = pd.Series(pd.factorize(FRAME.g)[0])
+    model = fit("random_intercept", frame=FRAME.assign(g=first(ids)))
+    wanted = fit("random_intercept").predict_proba(FRAME)
+    close(model.predict_proba(FRAME.assign(g=second(ids))), wanted)
