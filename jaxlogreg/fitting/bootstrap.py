@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxlogreg.fitting.many import fit_members
 from jaxlogreg.fitting.single import fit_dataset
+from jaxlogreg.inference.clusters import read_design
 from jaxlogreg.inference.table import arranged, as_frame, found_estimates
 from jaxlogreg.inputs.dataset import Dataset, read_data, require_weight_kind
 from jaxlogreg.inputs.member_labels import MemberLabels
@@ -31,13 +32,18 @@ class _Resamples:
     n_rows: int
     seed: int
     frequencies: np.ndarray | None
-    sampling_weights: np.ndarray | None
+    fixed_weights: np.ndarray | None
+    clusters: np.ndarray | None = None
 
     def __len__(self) -> int:
         return self.n_resamples
 
     def counts(self, index: int) -> np.ndarray:
         generator = np.random.default_rng([self.seed, range(len(self))[index]])
+        if self.clusters is not None:
+            count = self.clusters.max() + 1
+            draws = generator.integers(count, size=count)
+            return np.bincount(draws, minlength=count)[self.clusters]
         if self.frequencies is None:
             draws = generator.integers(self.n_rows, size=self.n_rows)
             return np.bincount(draws, minlength=self.n_rows)
@@ -51,7 +57,7 @@ class _Resamples:
         weights = np.empty((len(chosen), self.n_rows))
         for row, own in zip(weights, chosen.tolist(), strict=True):
             row[:] = self.counts(own)
-        return weights if self.sampling_weights is None else weights * self.sampling_weights
+        return weights if self.fixed_weights is None else weights * self.fixed_weights
 
 
 @dataclass(frozen=True)
@@ -107,6 +113,7 @@ def bootstrap(
     *,
     resamples: int = 1000,
     seed: int = 0,
+    cluster: Any = None,
     weights: Any = None,
     offset: Any = None,
     trials: Any = None,
@@ -114,7 +121,8 @@ def bootstrap(
 ) -> Bootstrap:
     """Refit on rows drawn with replacement. `X` and `y` may also be a formula and a data frame.
 
-    Frequency weights are resampled as the rows that they stand for. The options are those of `fit`.
+    Frequency weights are resampled as the rows that they stand for. With `cluster`, a column's name
+    or a label for each row, whole clusters are drawn. The options are those of `fit`.
     """
     if not isinstance(resamples, Integral) or not 2 <= resamples <= MOST_RESAMPLES:
         raise ValueError(
@@ -128,13 +136,22 @@ def bootstrap(
     data, settings = read_data(X, y, settings, weights, offset, trials)
     require_weight_kind(kind := data.weight_kind(settings))
     check_total_size(resamples, len(data.labels.classes), data.schema.n_columns, settings)
+    clusters = None if cluster is None else _cluster_codes(data, cluster)
     model = fit_dataset(data, settings)
     data, settings = model.data or data, replace(settings, weight_kind=kind or "frequency")
-    frequencies, sampling = (data.weights, None) if kind == "frequency" else (None, data.weights)
-    drawn = _Resamples(resamples, data.X.shape[0], seed, frequencies, sampling)
+    is_drawn = kind == "frequency" and clusters is None
+    frequencies, fixed = (data.weights, None) if is_drawn else (None, data.weights)
+    drawn = _Resamples(resamples, data.X.shape[0], seed, frequencies, fixed, clusters)
     start = model.theta if model.converged else None
     models = fit_members(_members(data, drawn, settings), settings, start, is_trusted=True)
     return Bootstrap(model, models, drawn)
+
+
+def _cluster_codes(data: Dataset, cluster: Any) -> np.ndarray:
+    parts = read_design(data, cluster, None, data.weights).parts
+    if len(parts) > 1:
+        raise ValueError("bootstrap draws the clusters of one variable, not of several")
+    return np.unique(parts[0][0], return_inverse=True)[1]
 
 
 def _members(data: Dataset, weights: _Resamples, settings: Settings) -> Members:

@@ -9,7 +9,7 @@ import numpy as np
 from jaxlogreg.engine.batches import solve_problem
 from jaxlogreg.fitting import reporting
 from jaxlogreg.fitting.advice import advised
-from jaxlogreg.fitting.errors import ERROR_OPTIONS, with_errors
+from jaxlogreg.fitting.errors import ERROR_OPTIONS, Errors
 from jaxlogreg.fitting.grouped import fit_grouped
 from jaxlogreg.fitting.resident import fit_resident
 from jaxlogreg.fitting.start import read_start
@@ -55,6 +55,7 @@ def fit(
     firth: bool | str = False,
     cov: str | None = None,
     cluster: Any = None,
+    survey_strata: Any = None,
     start: Any = None,
     max_iter: int | None = None,
     tol: float | None = None,
@@ -92,7 +93,8 @@ def fit(
         upper: Likewise.
         firth: Firth's bias reduction, which is always finite; "separated" means only if needed.
         cov: With `cluster`, the errors that the model gives unasked, as in `Model.table`.
-        cluster: A label for each row.
+        cluster: A label for each row, or a list of two such variables.
+        survey_strata: A label for each row: the strata within which a survey drew its clusters.
         start: A `theta` or an earlier `Model`.
         max_iter: By default it depends on the solver.
         tol: How far the cost may stay above its minimum, relative to it.
@@ -131,18 +133,18 @@ def fit(
         device=device,
         compile=compile,
     )
-    errors = {"cov": cov, "cluster": cluster}
+    errors = Errors(cov, cluster, survey_strata)
     if not (strata is None and absorb is None and random_intercept is None):
         given = {"strata": strata, "absorb": absorb, "random_intercept": random_intercept}
         given = {kind: labels for kind, labels in given.items() if labels is not None}
         found = read_grouped(X, y, settings, given, weights=weights, offset=offset, trials=trials)
-        return with_errors(fit_dataset(*found, start), **errors)
+        return _fit_with_errors(*found, start, errors)
     if type(X) is not np.ndarray and stays_on_device(X := from_dlpack(X), settings) and X.ndim == 2:
         _require_one_alpha(settings)
         per_row = {"weights": weights, "offset": offset, "trials": trials}
-        return with_errors(fit_resident(X, y, settings, per_row, start), **errors)
+        return errors.given_to(fit_resident(X, y, settings, per_row, start))
     data = read_arrays(X, y, settings, weights, offset, trials)
-    return with_errors(fit_dataset(advised(data, settings), settings, start), **errors)
+    return _fit_with_errors(advised(data, settings), settings, start, errors)
 
 
 def fit_formula(
@@ -162,11 +164,16 @@ def fit_formula(
     that the formula uses. The other options are those of `fit`.
     """
     columns = {"weights": weights, "offset": offset, "trials": trials}
-    errors = {name: options.pop(name, None) for name in ERROR_OPTIONS}
+    errors = Errors(*(options.pop(name, None) for name in ERROR_OPTIONS))
     dataset, settings = read_formula(
         formula, data, Settings.from_keywords(options), columns, context
     )
-    return with_errors(fit_dataset(advised(dataset, settings), settings, start), **errors)
+    return _fit_with_errors(advised(dataset, settings), settings, start, errors)
+
+
+def _fit_with_errors(data: Dataset, settings: Settings, start: Any, errors: Errors) -> Model:
+    errors.check(data, settings)
+    return errors.given_to(fit_dataset(data, settings, start))
 
 
 def _require_one_alpha(settings: Settings) -> None:

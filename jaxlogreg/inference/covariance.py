@@ -52,7 +52,12 @@ class Covariance:
     def of_gradients(self, gradients: np.ndarray) -> np.ndarray:
         """The delta method: variances (M, Q) of quantities with gradients (M, Q, K, 1 + d)."""
         centred = self.centred(gradients)
-        return np.maximum((centred @ self.flat * centred).sum(-1), 0)
+        variances = np.einsum("mqp,mqp->mq", centred @ self.flat, centred)
+        if not (variances < 0).any():
+            return variances
+        # Clusters in two ways can give a variance that is negative by more than rounding.
+        size = np.einsum("mqp,mpp->mq", centred**2, abs(self.flat))
+        return np.where(variances < -1e-9 * size, np.nan, np.maximum(variances, 0))
 
     def of_predictors(self, X: np.ndarray) -> np.ndarray:
         """The covariance of each row's linear predictors: (M, n, K, K). X may be sparse."""

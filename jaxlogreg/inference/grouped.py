@@ -54,7 +54,9 @@ def score_products(source: Grouped, theta: np.ndarray, copies: Any = None) -> np
     return total
 
 
-def cluster_products(source: Grouped, theta: np.ndarray, codes: np.ndarray) -> np.ndarray:
+def cluster_products(
+    source: Grouped, theta: np.ndarray, codes: np.ndarray, factors: np.ndarray
+) -> np.ndarray:
     from scipy import sparse
 
     if (units := source.units) is not None:
@@ -67,4 +69,4 @@ def cluster_products(source: Grouped, theta: np.ndarray, codes: np.ndarray) -> n
         clusters, places = np.unique(codes[rows], return_inverse=True)
         adder = sparse.csc_array((np.ones(len(rows)), places, np.arange(len(rows) + 1)))
         sums[clusters] += adder @ scores
-    return sums.T @ sums
+    return sums.T @ (sums * factors[: len(sums), None])

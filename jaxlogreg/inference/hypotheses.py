@@ -31,8 +31,8 @@ def _table_order(model: Fitted) -> np.ndarray:
     ).ravel()
 
 
-def covariance_matrix(model: Fitted, cov: str | None, cluster: Any, data: Any) -> np.ndarray:
-    matrix = flattened(robust.choose(model, cov, cluster, data).covariance.uncentred(model.family))
+def covariance_matrix(model: Fitted, chosen: robust.Chosen) -> np.ndarray:
+    matrix = flattened(chosen.covariance.uncentred(model.family))
     is_known = np.isfinite(estimates(model.result, model.family)).reshape(len(matrix), -1)
     matrix = np.where(is_known[:, None] & is_known[:, :, None], matrix, np.nan)
     shown = _table_order(model)

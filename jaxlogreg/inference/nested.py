@@ -1,5 +1,6 @@
 """The likelihood-ratio test between two models, and the checks that make it valid."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +11,7 @@ from jaxlogreg.inference.distributions import ChiSquare
 from jaxlogreg.inference.fitted import Fitted
 from jaxlogreg.inference.likelihood_ratio import require_likelihood
 from jaxlogreg.inference.profile import deviance_increase
+from jaxlogreg.inference.robust import default_kind
 from jaxlogreg.inference.training import Training, training_data
 from jaxlogreg.inputs import prediction
 from jaxlogreg.inputs.dataset import Dataset
@@ -32,6 +34,12 @@ def compare(smaller: Fitted, larger: Fitted, data: Any) -> ChiSquare:
         if len(model.result.cost) > 1:
             raise ValueError("One-vs-all models have no joint likelihood. Use softmax.")
     _require_like_kinds(smaller, larger)
+    if any("cluster" in default_kind(own.fit_statistics) for own in (smaller, larger)):
+        warnings.warn(
+            "A likelihood-ratio test takes the rows as independent, and ignores the model's "
+            "clusters. Use wald_test.",
+            stacklevel=3,
+        )
     small, large = smaller.fit_statistics, larger.fit_statistics
     is_firth = larger.result.is_firth[0]
     if smaller.result.is_firth[0] != is_firth:

@@ -1,23 +1,23 @@
 """The covariance that `cov=` and `cluster=` ask for, as R's sandwich package defines them."""
 
+import warnings
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxlogreg.inference import grouped
+from jaxlogreg.inference.clusters import read_design
 from jaxlogreg.inference.covariance import CHUNK_ELEMENTS, Covariance, recentred
 from jaxlogreg.inference.fitted import Fitted, refuse_groups, require_errors
 from jaxlogreg.inference.rowwise import RowFit, discounted
 from jaxlogreg.inference.statistics import Statistics
 from jaxlogreg.inference.sums import score_products
 from jaxlogreg.inference.training import Training, measure_dataset, training_data
-from jaxlogreg.inputs.alignment import require_aligned
 from jaxlogreg.objective.terms import join_blocks
 from jaxlogreg.planning.problem import Problem
 from jaxlogreg.routes.direct import objective_of
 from jaxlogreg.rows.threads import Arithmetic
-from jaxlogreg.tabular.frames import column_names, column_values
 
 KINDS = ("classical", "HC0", "HC1", "HC2", "HC3")
 _LEVERAGE_POWER = {"HC2": 0.5, "HC3": 1.0}
@@ -35,11 +35,13 @@ def default_kind(statistics: Statistics) -> str:
     return "HC0" if statistics.is_robust.any() else "classical"
 
 
-def check_kind(cov: Any, cluster: Any) -> None:
+def check_kind(cov: Any, cluster: Any, survey_strata: Any = None) -> None:
     if cov is not None and (not isinstance(cov, str) or cov not in KINDS):
         raise ValueError(f"cov must be one of {', '.join(map(repr, KINDS))}, not {cov!r}")
     if cluster is not None and cov not in (None, "HC0", "HC1"):
         raise ValueError(f"With cluster, cov must be 'HC0' or 'HC1', not {cov!r}")
+    if survey_strata is not None and cov not in (None, "HC0"):
+        raise ValueError(f"With survey_strata, cov must be 'HC0', not {cov!r}")
 
 
 def with_matrices(model: Fitted, data: Any) -> Statistics:
@@ -51,27 +53,36 @@ def with_matrices(model: Fitted, data: Any) -> Statistics:
     return measure_dataset(model.result, model.settings, dataset, kind=known.weight_kind)
 
 
-def with_default(model: Fitted, cov: str | None, cluster: Any) -> Statistics:
+def with_default(
+    model: Fitted, cov: str | None, cluster: Any, survey_strata: Any = None
+) -> Statistics:
     """The model's statistics, with these errors as the ones that it gives unasked."""
-    covariance, kind, known = choose(model, cov, cluster)
+    covariance, kind, known = choose(model, cov, cluster, None, survey_strata)
     if kind == default_kind(known):
         return known
     kinds, std_errors = np.full(len(known.loss), kind), covariance.std_errors(model.family)
     return replace(known, chosen=covariance.matrix, chosen_kind=kinds, std_errors=std_errors)
 
 
-def choose(model: Fitted, cov: str | None = None, cluster: Any = None, data: Any = None) -> Chosen:
-    check_kind(cov, cluster)
+def choose(
+    model: Fitted,
+    cov: str | None = None,
+    cluster: Any = None,
+    data: Any = None,
+    survey_strata: Any = None,
+) -> Chosen:
+    check_kind(cov, cluster, survey_strata)
+    has_design = cluster is not None or survey_strata is not None
     require_errors(model, "standard errors")
     known = with_matrices(model, data)
     assert known.classical is not None
     bread = Covariance(known.classical, known.center)
-    if cov is None and cluster is None and model.fit_statistics.chosen_kind is not None:
+    if cov is None and not has_design and model.fit_statistics.chosen_kind is not None:
         kind = default_kind(model.fit_statistics)
         if known.chosen is None:
             raise ValueError(f"The covariance ({kind}) was too wide to save: pass cov or cluster")
         return Chosen(Covariance(known.chosen, known.center), kind, known)
-    kind = cov or (default_kind(known) if cluster is None else "HC0")
+    kind = cov or ("HC0" if has_design else default_kind(known))
     if kind == "classical":
         # Sampling weights have no scale of their own: they are taken to average 1.
         if known.is_sampling.any():
@@ -82,10 +93,10 @@ def choose(model: Fitted, cov: str | None = None, cluster: Any = None, data: Any
     n_obs, n_left = known.n_obs, known.n_obs - known.n_parameters
     if kind == "HC1" and (n_left <= 0).any():
         raise ValueError("HC1 needs more observations than parameters")
-    if cluster is not None:
-        meat, n_clusters = _cluster_meat(model, training_data(model, data), cluster, known.center)
-        factor = n_clusters / (n_clusters - 1) * ((n_obs - 1) / n_left if kind == "HC1" else 1)
-        return Chosen(bread.around(meat).times(factor), f"{kind}, {n_clusters:,} clusters", known)
+    if has_design:
+        found, units = _by_design(model, training_data(model, data), bread, cluster, survey_strata)
+        found = found.times((n_obs - 1) / n_left) if kind == "HC1" else found
+        return Chosen(found, f"{kind}, {units}", known)
     if known.sandwich is not None and known.is_robust.all() and kind not in _LEVERAGE_POWER:
         sandwich = Covariance(known.sandwich, known.center)
     else:
@@ -121,20 +132,35 @@ def _recentred_meat(meat: np.ndarray, problem: Problem, center: np.ndarray) -> n
     return recentred(meat[None, None, :, None], center - problem.X.padded_center)
 
 
+def _by_design(
+    model: Fitted, training: Training, bread: Covariance, cluster: Any, strata: Any
+) -> tuple[Covariance, str]:
+    if cluster is None and (training.copies > 1).any():
+        raise ValueError("With frequency weights, survey_strata needs cluster")
+    design = read_design(training.dataset, cluster, strata, training.weights)
+    found = bread.around(
+        np.sum([_cluster_meat(model, training, *own, bread.center) for own in design.parts], 0)
+    )
+    if len(design.parts) > 2 and (np.einsum("mkpkp->mkp", found.uncentred(model.family)) < 0).any():
+        warnings.warn(
+            "Clustering in several ways gave a negative variance, whose error is NaN. That "
+            "happens with few clusters: cluster by one variable.",
+            stacklevel=5,
+        )
+    return found, design.description
+
+
 def _cluster_meat(
-    model: Fitted, training: Training, cluster: Any, center: np.ndarray
-) -> tuple[np.ndarray, int]:
+    model: Fitted, training: Training, codes: np.ndarray, factors: np.ndarray, center: np.ndarray
+) -> np.ndarray:
+    """The products of each cluster's sum of scores, times its factor."""
     from scipy import sparse
 
     problem, X, weights = training.problem, training.problem.X, training.weights
-    codes = _cluster_codes(cluster, training)
-    n_clusters = np.count_nonzero(np.bincount(codes, weights))
-    if n_clusters < 2:
-        raise ValueError("cluster must hold at least two clusters")
     if problem.is_grouped:
         with Arithmetic():
-            meat = grouped.cluster_products(X, model.result.theta[0, 0], codes)
-        return _recentred_meat(meat, problem, center), int(n_clusters)
+            meat = grouped.cluster_products(X, model.result.theta[0, 0], codes, factors)
+        return _recentred_meat(meat, problem, center)
     scores = RowFit.of(problem, model.result.theta).scores * weights[:, None]
     own = np.empty((problem.n_rows, 0))
     if problem.family.is_ordered:
@@ -157,44 +183,5 @@ def _cluster_meat(
                 sums += [totals, products - totals * center[index, : X.shape[1]]]
             adder.data = np.ones(len(members))
             stacked = np.hstack([*sums, adder @ own])
-            meat[index] += stacked.T @ stacked
-    return meat.reshape(n_models, n_outputs, width, n_outputs, width), int(n_clusters)
-
-
-def _cluster_codes(cluster: Any, training: Training) -> np.ndarray:
-    """`cluster` has a label for each row of the caller's data, or for each row that was kept."""
-    dataset, n_rows = training.dataset, training.problem.n_rows
-    if isinstance(cluster, str):
-        frame = dataset.frame
-        if frame is None or cluster not in column_names(frame):
-            raise ValueError(
-                f"cluster={cluster!r} needs data= with that column. Or pass the column itself."
-            )
-        cluster = frame[cluster]
-    elif dataset.index is not None and hasattr(type(cluster), "iloc"):
-        import pandas as pd
-
-        is_cut = dataset.kept is not None and len(cluster) == n_rows
-        index = dataset.index[dataset.kept] if is_cut else dataset.index
-        require_aligned(data=pd.Series(False, index), cluster=cluster)
-    if np.ma.is_masked(cluster):
-        cluster = np.where(cluster.mask, None, cluster.data)  # type: ignore[call-overload]
-    labels = column_values(cluster)[0]
-    if dataset.kept is not None and labels.shape == (n_rows + dataset.n_dropped,):
-        labels = labels[dataset.kept]
-    if labels.shape != (n_rows,):
-        raise ValueError(
-            f"cluster must have one label for each of the {n_rows + dataset.n_dropped:,} rows, "
-            f"not shape {labels.shape}"
-        )
-    if labels.dtype != object:
-        is_missing, codes = labels != labels, np.unique(labels, return_inverse=True)[1]
-    else:
-        import pandas as pd
-
-        codes = pd.factorize(labels)[0]
-        is_missing = codes < 0
-    if is_missing.any():
-        row = is_missing.argmax() if dataset.kept is None else dataset.kept[is_missing.argmax()]
-        raise ValueError(f"cluster has a missing value in row {row}")
-    return codes
+            meat[index] += stacked.T @ (stacked * factors[first : first + len(stacked), None])
+    return meat.reshape(n_models, n_outputs, width, n_outputs, width)

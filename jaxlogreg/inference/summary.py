@@ -43,7 +43,7 @@ def summarise(model: Fitted, options: TableOptions) -> Summary:
     known = model.fit_statistics
     if (known.is_lost & np.isnan(known.loss)).any():
         raise ChangedData
-    is_plain = options.cov is None and options.cluster is None and options.ci == "wald"
+    is_plain = options.cov is None and not options.has_design and options.ci == "wald"
     is_ordinary = bool(has_errors(model.result, known.is_penalised).any())
     has_any = is_ordinary and not known.is_ambiguous[0]
     columns, kind = term_table(model, options, with_errors=has_any or not is_plain)

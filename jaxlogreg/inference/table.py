@@ -25,12 +25,17 @@ class TableOptions:
     level: float = 0.95
     reference: Any = None
     data: Any = None
+    survey_strata: Any = None
 
     def __post_init__(self) -> None:
-        robust.check_kind(self.cov, self.cluster)
+        robust.check_kind(self.cov, self.cluster, self.survey_strata)
         critical_value(self.level)
         if self.ci not in ("wald", "profile"):
             raise ValueError(f"ci must be 'wald' or 'profile', not {self.ci!r}")
+
+    @property
+    def has_design(self) -> bool:
+        return self.cluster is not None or self.survey_strata is not None
 
 
 table_options = checking_keywords(TableOptions)
@@ -108,10 +113,12 @@ def term_numbers(
     """As `term_table`, with each column still (M, K, 1 + d)."""
     known, reference = model.fit_statistics, reference_index(model, options.reference)
     std_error, kind = known.std_errors, robust.default_kind(known)
-    is_other = options.cov not in (None, kind) or options.cluster is not None
+    is_other = options.cov not in (None, kind) or options.has_design
     is_ordinary = has_errors(model.result, known.is_penalised) & with_errors
     if is_other or (known.lacks_errors & is_ordinary).any() or (reference and is_ordinary.all()):
-        covariance, kind, _ = robust.choose(model, options.cov, options.cluster, options.data)
+        covariance, kind, _ = robust.choose(
+            model, options.cov, options.cluster, options.data, options.survey_strata
+        )
         std_error = covariance.std_errors(model.family, reference)
     numbers = wald_columns(
         estimates(model.result, model.family, reference), std_error, options.level

@@ -28,19 +28,21 @@ class Inferring:
         level: float = 0.95,
         *,
         reference: Any = None,
+        survey_strata: Any = None,
         data: Any = None,
     ) -> Any:
         """A pandas frame with one row for each term, and beyond two classes for each class.
 
         Args:
             cov: "classical" or "HC0" to "HC3"; by default "HC0" for sampling weights.
-            cluster: A label for each row, for clustered errors.
+            cluster: A column's name or a label for each row; a list of two clusters both ways.
             ci: "wald" or "profile".
             level: The intervals' coverage.
             reference: The class that softmax's others are compared with; by default the first.
+            survey_strata: Likewise, the strata within which a survey drew its clusters.
             data: The training data, if the model no longer holds it.
         """
-        options = table_options(cov, cluster, ci, level, reference, data)
+        options = table_options(cov, cluster, ci, level, reference, data, survey_strata)
         return table.as_frame(table.term_table(self, options)[0])
 
     def rows(self: Any, *options: Any, **named: Any) -> list[dict[str, Any]]:
@@ -61,12 +63,17 @@ class Inferring:
         return summarise(self, table_options(*options, **named))
 
     def covariance(
-        self: Any, cov: str | None = None, cluster: Any = None, *, data: Any = None
+        self: Any,
+        cov: str | None = None,
+        cluster: Any = None,
+        *,
+        survey_strata: Any = None,
+        data: Any = None,
     ) -> np.ndarray:
         """That of the table's estimates, in their order; for one-vs-all, one for each class."""
         from jaxlogreg.inference.hypotheses import covariance_matrix
 
-        return covariance_matrix(self, cov, cluster, data)
+        return covariance_matrix(self, robust.choose(self, cov, cluster, data, survey_strata))
 
     def wald_test(
         self: Any,
@@ -75,6 +82,7 @@ class Inferring:
         *,
         cov: str | None = None,
         cluster: Any = None,
+        survey_strata: Any = None,
         data: Any = None,
     ) -> "ChiSquare":
         """The joint test that linear combinations of the estimates equal `value`.
@@ -84,7 +92,9 @@ class Inferring:
         """
         from jaxlogreg.inference.hypotheses import wald_test
 
-        return wald_test(self, robust.choose(self, cov, cluster, data), hypotheses, value)
+        return wald_test(
+            self, robust.choose(self, cov, cluster, data, survey_strata), hypotheses, value
+        )
 
     def drop_terms(self: Any, *, data: Any = None) -> Any:
         """A frame of likelihood-ratio tests, one for each term that is in no interaction."""
@@ -98,6 +108,7 @@ class Inferring:
         cluster: Any = None,
         level: float = 0.95,
         *,
+        survey_strata: Any = None,
         data: Any = None,
     ) -> Any:
         """A frame of each variable's average effect on the probability.
@@ -106,7 +117,7 @@ class Inferring:
         """
         from jaxlogreg.inference.effects import marginal_effects
 
-        chosen = robust.choose(self, cov, cluster, data)
+        chosen = robust.choose(self, cov, cluster, data, survey_strata)
         rows = training.training_data(self, data)
         return table.as_frame(marginal_effects(self, rows, chosen, level))
 
@@ -134,13 +145,14 @@ class Inferring:
         *,
         cov: str | None = None,
         cluster: Any = None,
+        survey_strata: Any = None,
         data: Any = None,
     ) -> "Interval":
         """`(probability, low, high)`: (n,) for the event, or (n, K) for softmax."""
         from jaxlogreg.inference.predicted import probability_interval
 
         refuse_groups(self, "intervals for predictions")
-        chosen = robust.choose(self, cov, cluster, data)
+        chosen = robust.choose(self, cov, cluster, data, survey_strata)
         eta = self.decision_function(X, offset=offset)
         return probability_interval(self, chosen, X, eta, level)
 

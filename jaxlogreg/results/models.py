@@ -198,13 +198,20 @@ class Models(ModelBase):
 
     @checking_keywords
     def table(
-        self, cov: str | None = None, cluster: Any = None, ci: str = "wald", level: float = 0.95
+        self,
+        cov: str | None = None,
+        cluster: Any = None,
+        ci: str = "wald",
+        level: float = 0.95,
+        *,
+        survey_strata: Any = None,
     ) -> Any:
         """Each model's `table`, one below the other, after a `model` column of names or positions.
 
-        `cluster` is shared, or has the model axis first.
+        `cluster` is shared, or has the model axis first; a frame gives several ways to cluster.
+        `survey_strata` is shared.
         """
-        options = table.TableOptions(cov, cluster, ci, level)
+        options = table.TableOptions(cov, cluster, ci, level, survey_strata=survey_strata)
         if isinstance(cluster, str) and not isinstance(self.data, Dataset):
             raise ValueError(
                 f"A batch cannot look up cluster={cluster!r}. Pass the labels, shared or as a list "
@@ -215,8 +222,9 @@ class Models(ModelBase):
             table.estimates(self.result, self.family), known.std_errors, level
         )
         is_other = (cov is not None) & (np.where(known.is_robust, "HC0", "classical") != cov)
-        is_other |= known.lacks_errors | (cluster is not None or ci != "wald")
-        has_own_clusters = np.ndim(next(iter(() if cluster is None else cluster), 0)) > 0
+        is_other |= known.lacks_errors | (options.has_design or ci != "wald")
+        is_shared = cluster is None or is_frame(cluster)
+        has_own_clusters = not is_shared and np.ndim(next(iter(cluster), 0)) > 0
         if has_own_clusters and len(cluster) != len(self):
             raise ValueError(f"cluster must be shared, or hold all {len(self)} models")
         is_wanted = self._by_model(is_other & has_errors(self.result, known.is_penalised)).all(1)
