@@ -60,6 +60,11 @@ def refuse_groups(model: Fitted, wanted: str) -> None:
         raise ValueError(f"A model with {KINDS[grouping.kind]} has no {wanted}")
 
 
+def require_odds(model: Fitted) -> None:
+    if not model.family.has_odds:
+        raise ValueError(f"{model.family.title} gives no odds ratios. Use marginal_effects.")
+
+
 def term_columns(schema: Schema) -> dict[str, tuple[int, ...]]:
     """The columns of X that belong to each term of the formula."""
     if schema.encoder is not None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxlogreg.inference import robust, table, training
-from jaxlogreg.inference.fitted import refuse_groups
+from jaxlogreg.inference.fitted import refuse_groups, require_odds
 from jaxlogreg.inference.table import table_options
 from jaxlogreg.inputs.keywords import checking_keywords
 
@@ -51,8 +51,7 @@ class Inferring:
 
     def odds_ratios(self: Any, *options: Any, **named: Any) -> Any:
         """`table`, with its options, on the scale of odds."""
-        if not self.family.has_odds:
-            raise ValueError(f"{self.family.title} gives no odds ratios. Use marginal_effects.")
+        require_odds(self)
         columns, _ = table.term_table(self, table_options(*options, **named))
         return table.as_frame(table.odds_ratios(columns))
 
@@ -95,6 +94,32 @@ class Inferring:
         return wald_test(
             self, robust.choose(self, cov, cluster, data, survey_strata), hypotheses, value
         )
+
+    @checking_keywords
+    def contrast(
+        self: Any,
+        first: Mapping[str, Any],
+        second: Mapping[str, Any],
+        at: Mapping[str, Any] | None = None,
+        level: float = 0.95,
+        *,
+        cov: str | None = None,
+        cluster: Any = None,
+        survey_strata: Any = None,
+        reference: Any = None,
+        data: Any = None,
+    ) -> Any:
+        """A frame with the log odds ratio, and the odds ratio, of `first` against `second`.
+
+        Both are values by variable. `at` sets the variables that those interact with, and a list
+        of values there gives a row for each.
+        """
+        from jaxlogreg.inference.contrasts import contrast
+
+        require_odds(self)
+        chosen = robust.choose(self, cov, cluster, data, survey_strata)
+        against = table.reference_index(self, reference)
+        return table.as_frame(contrast(self, chosen, (first, second), at, level, against))
 
     def drop_terms(self: Any, *, data: Any = None) -> Any:
         """A frame of likelihood-ratio tests, one for each term that is in no interaction."""

@@ -140,6 +140,7 @@ METHODS = {
     "odds_ratios": lambda c: (c.model.odds_ratios()["odds_ratio"][:13], np.exp(c.peer.params)),
     "covariance": clustered,
     "wald_test": lambda c: (c.model.wald_test("x1").statistic, c.peer.tvalues[2] ** 2),
+    "contrast": lambda c: (c.model.contrast({"x1": 1}, {"x1": 0})["std_error"], c.peer.bse[2]),
     "drop_terms": lambda c: (
         c.model.drop_terms(**c.data)["statistic"][1],
         c.deviance_with(1, 0) - c.peer.deviance,
