@@ -11,7 +11,7 @@ from jaxlogreg.inference.fitted import Fitted
 from jaxlogreg.inference.robust import Chosen
 from jaxlogreg.inference.scenarios import Scenario, label_columns, read_grid, read_scenario
 from jaxlogreg.inference.table import Columns, estimates, odds_ratios, wald_columns
-from jaxlogreg.inference.variables import columns_with
+from jaxlogreg.inference.variables import variable_uses
 from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.tabular.encoder import columns_of
 
@@ -72,10 +72,11 @@ def _change(schema: Schema, first: Scenario, second: Scenario) -> tuple[np.ndarr
         raise ValueError("The two sides of the contrast are the same")
     change, given = np.zeros(schema.n_columns), schema.columns.get("offset")
     shift = float(first[given]) - float(second[given]) if given in moved else 0.0  # type: ignore[index]
-    columns = np.unique(np.concatenate([columns_with(schema, name) for name in moved]))
+    uses = variable_uses(schema)
+    columns = sorted({own for name in moved & uses.keys() for own in uses[name].all})
     if schema.encoder is None:
         for name in moved:
-            change[columns_with(schema, name)] = float(first[name]) - float(second[name])
+            change[uses[name].own] = float(first[name]) - float(second[name])
         return change, shift
     part = _terms_with(schema.encoder, moved, columns)
     needed = dict.fromkeys([*part.variables, *part.offset_variables])
@@ -85,13 +86,13 @@ def _change(schema: Schema, first: Scenario, second: Scenario) -> tuple[np.ndarr
             f"at={{{unset[0]!r}: ...}}."
         )
     frame = schema.with_named_columns({name: [first[name], second[name]] for name in first})
-    if len(columns):
+    if columns:
         change[columns] = np.array([1.0, -1.0]) @ part.transform(frame)[0]
     offset = part.offset(frame)
     return change, shift + (0 if offset is None else offset[0] - offset[1])
 
 
-def _terms_with(encoder: Any, names: set[str], columns: np.ndarray) -> Any:
+def _terms_with(encoder: Any, names: set[str], columns: list[int]) -> Any:
     """An encoder for the terms and offsets that use any of these variables."""
     is_moved = [not names.isdisjoint(own.expression.columns) for own in encoder.factors]
     terms = [term for term in encoder.structure if any(is_moved[index] for index, _ in term)]

@@ -10,10 +10,10 @@ import numpy as np
 from jaxlogreg.inference.fitted import Fitted, refuse_groups
 from jaxlogreg.inference.training import training_data
 from jaxlogreg.inference.variables import (
+    TrainingVariables,
     offset_variables,
     variable_levels,
     variable_name,
-    variable_values,
 )
 
 GRID = 1025
@@ -42,11 +42,11 @@ def crossing(
     if within is not None and not -np.inf < within[0] < within[1] < np.inf:
         raise ValueError(f"within must be two finite numbers, the lower first, not {within!r}")
 
-    training = cache(lambda: training_data(model, data))
+    variables = cache(lambda: TrainingVariables(schema, training_data(model, data)))
 
     def observed(variable: str) -> tuple[np.ndarray, np.ndarray]:
-        weights = training().copies * training().unit
-        return variable_values(schema, training(), variable)[weights > 0], weights[weights > 0]
+        weights = variables().training.weights
+        return variables().values(variable)[weights > 0], weights[weights > 0]
 
     extra = offset_variables(schema)
     row = {k if k in extra else variable_name(schema, k): v for k, v in (at or {}).items()}

@@ -1,12 +1,17 @@
 """The user's own variables behind the columns of X."""
 
 import ast
-from typing import Any
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxlogreg.inference.covariance import CHUNK_ELEMENTS
 from jaxlogreg.inference.training import Training
+from jaxlogreg.inputs.arrays import as_matrix
 from jaxlogreg.inputs.schema import Schema
+from jaxlogreg.planning.problem import dense_if_cheap
 from jaxlogreg.tabular.levels import suggest
 
 _JUMPING_OPERATORS = (ast.Compare, ast.FloorDiv, ast.Mod)
@@ -30,36 +35,29 @@ def variable_name(schema: Schema, wanted: str | int) -> str:
     return str(wanted)
 
 
-def own_columns(schema: Schema, name: str) -> tuple[tuple[int, ...], bool]:
-    """The columns of X that hold a variable as it is, and whether it is in no others.
+class Uses(NamedTuple):
+    """The columns of X that hold a variable as it is, and all those that depend on it.
 
-    A categorical variable has a column for each level, except perhaps the first.
+    A categorical variable has a column of its `own` for each level, except perhaps the first.
     """
+
+    own: tuple[int, ...]
+    all: tuple[int, ...]
+
+
+def variable_uses(schema: Schema) -> dict[str, Uses]:
     if (encoder := schema.encoder) is None:
-        return (int(name[1:]),), True
-    columns: tuple[int, ...] = ()
-    n_terms = 0
+        return {name: Uses((at,), (at,)) for at, name in enumerate(schema.feature_names)}
+    found = dict.fromkeys(encoder.variables, Uses((), ()))
     for term in encoder.structure:
         factors = [encoder.factors[index] for index, _ in term]
-        if any(name in factor.expression.columns for factor in factors):
-            n_terms += 1
-            first, levels = factors[0], encoder.variables[name]
-            is_bare = isinstance(first.expression.tree, ast.Name)
-            if len(term) == 1 and (is_bare if levels is None else first.levels == levels):
-                columns = encoder.terms.get(first.expression.source, ())
-    return columns, bool(columns) and n_terms == 1
-
-
-def columns_with(schema: Schema, name: str) -> np.ndarray:
-    """All columns of X that depend on a variable."""
-    if (encoder := schema.encoder) is None:
-        return np.array([int(name[1:])])
-    columns: list[int] = []
-    for term in encoder.structure:
-        expressions = [encoder.factors[index].expression for index, _ in term]
-        if any(name in own.columns for own in expressions):
-            columns += encoder.terms.get(":".join(own.source for own in expressions), ())
-    return np.array(columns, int)
+        columns = encoder.terms.get(":".join(own.expression.source for own in factors), ())
+        is_bare = isinstance(factors[0].expression.tree, ast.Name)
+        for name in {name for own in factors for name in own.expression.columns}:
+            levels, known = encoder.variables[name], found[name]
+            is_own = len(term) == 1 and (is_bare if levels is None else factors[0].levels == levels)
+            found[name] = Uses(columns if is_own else known.own, known.all + columns)
+    return found
 
 
 def is_smooth_in(schema: Schema, name: str) -> bool:
@@ -82,15 +80,83 @@ def offset_variables(schema: Schema) -> list[str]:
     return [*in_formula, *filter(None, [schema.columns.get("offset")])]
 
 
-def variable_values(schema: Schema, training: Training, name: str) -> np.ndarray:
-    """One value for each fitted row, read back from X or else from the data frame."""
-    (columns, _), levels = own_columns(schema, name), variable_levels(schema).get(name)
-    if levels is not None and len(levels) == 1:
-        return np.full(training.problem.n_rows, levels[0])
-    if not columns:
-        return training.variables[name]
-    part = training.dataset.X[:, list(columns)]
-    if levels is None:
-        return (part if isinstance(part, np.ndarray) else part.toarray())[:, 0].astype(np.float64)
-    codes = part @ np.arange(len(levels) - len(columns), len(levels))
-    return np.array(levels, object)[codes.astype(np.intp)]
+class TrainingVariables:
+    """The variables' values in the fitted rows, and the X that other values would give."""
+
+    def __init__(self, schema: Schema, training: Training) -> None:
+        self.schema, self.training = schema, training
+        self.levels, self.uses = variable_levels(schema), variable_uses(schema)
+        self._in_offset = offset_variables(schema)
+
+    def alone(self, name: str) -> tuple[int, ...]:
+        """The variable's own columns, if nothing else depends on it."""
+        uses = self.uses[name]
+        return uses.own if uses.own == uses.all and name not in self._in_offset else ()
+
+    def values(self, name: str) -> np.ndarray:
+        """One for each fitted row, read back from X or else from the data frame."""
+        columns, levels = self.uses[name].own, self.levels[name]
+        if levels is not None and len(levels) == 1:
+            return np.full(self.training.problem.n_rows, levels[0])
+        if not columns:
+            return self.training.variables[name]
+        part = self.training.dataset.X[:, list(columns)]
+        if levels is None:
+            part = part if isinstance(part, np.ndarray) else part.toarray()
+            return part[:, 0].astype(np.float64)
+        codes = part @ np.arange(len(levels) - len(columns), len(levels))
+        return np.array(levels, object)[codes.astype(np.intp)]
+
+    def is_flag(self, name: str) -> bool:
+        """Whether a numeric variable is 0 or 1 in every row that counts."""
+        if columns := self.uses[name].own:
+            return bool(self._flags[columns[0]])
+        return bool(np.isin(self.values(name)[self.training.weights > 0], (0, 1)).all())
+
+    @cached_property
+    def _flags(self) -> np.ndarray:
+        X, counts = self.training.dataset.X, self.training.weights > 0
+        found = np.ones(X.shape[1], bool)
+        if not isinstance(X, np.ndarray):
+            X = X.tocoo()
+            found[X.col[(X.data != 0) & (X.data != 1) & counts[X.row]]] = False
+            return found
+        rows, step = np.flatnonzero(counts), max(CHUNK_ELEMENTS // (8 * len(found)), 1)
+        for start in range(0, len(rows), step):
+            part = X[np.ix_(rows[start : start + step], np.flatnonzero(found))]
+            found[found] = ((part == 0) | (part == 1)).all(0)
+        return found
+
+    @cached_property
+    def _all_values(self) -> dict[str, np.ndarray]:
+        return {name: self.values(name) for name in self.levels}
+
+    def design(self, changes: Mapping[str, Any]) -> tuple[Any, Any]:
+        """X with other values of some variables, and how far they move the offset."""
+        schema, n_rows, shift = self.schema, self.training.problem.n_rows, 0
+        changes = {k: v if np.ndim(v) else np.full(n_rows, v) for k, v in changes.items()}
+        if schema.encoder is None:
+            return _with_columns(self.training.dataset.X, self.uses, changes), shift
+        if changes.keys() & self._in_offset:
+            rows, given = self.training.variables, schema.columns.get("offset")
+            if given in changes and given not in rows:
+                raise ValueError(f"To set the offset {given!r}, write it in the formula's offset()")
+            moved, fitted = (
+                schema.offset(own, own[given] if given in changes else 0, n_rows, 1)
+                for own in (rows | changes, rows)
+            )
+            shift = moved - fitted  # type: ignore[operator]
+        return dense_if_cheap(schema.matrix(self._all_values | changes)[0]), shift
+
+
+def _with_columns(X: Any, uses: dict[str, Uses], changes: Mapping[str, np.ndarray]) -> Any:
+    from scipy import sparse
+
+    columns = [uses[name].own[0] for name in changes]
+    values = np.column_stack(list(changes.values())).astype(np.float64)
+    if isinstance(X, np.ndarray):
+        X = X.astype(np.float64)
+        X[:, columns] = values
+        return X
+    places = sparse.eye_array(X.shape[1], format="csr")[columns]
+    return as_matrix(X - X[:, columns] @ places + sparse.csr_array(values) @ places)

@@ -127,24 +127,37 @@ class Inferring:
 
         return table.as_frame(drop_terms(self, data))
 
+    @checking_keywords
     def marginal_effects(
         self: Any,
         cov: str | None = None,
         cluster: Any = None,
         level: float = 0.95,
         *,
+        variables: Any = None,
+        at: Mapping[str, Any] | None = None,
+        by: Any = None,
+        scale: str = "difference",
         survey_strata: Any = None,
         data: Any = None,
     ) -> Any:
         """A frame of each variable's average effect on the probability.
 
         That is a slope, or for a category or a 0/1 column the change from its first level.
+
+        Args:
+            variables: Names, or a dict that gives each a step, a pair (from, to), or None.
+            at: Values that every row is given. A list gives effects for each value.
+            by: Columns' names, or a label for each row, for an average within each group.
+            scale: "difference", or the "ratio" or "odds_ratio" of the average probabilities. For
+                those, a step of 1 stands in for a slope.
         """
-        from jaxlogreg.inference.effects import marginal_effects
+        from jaxlogreg.inference.effects import Asked, marginal_effects
 
         chosen = robust.choose(self, cov, cluster, data, survey_strata)
         rows = training.training_data(self, data)
-        return table.as_frame(marginal_effects(self, rows, chosen, level))
+        asked = Asked(variables, at, by, scale, level)
+        return table.as_frame(marginal_effects(self, rows, chosen, asked))
 
     def residuals(self: Any, kind: str = "deviance", *, data: Any = None) -> np.ndarray:
         """For each fitted row, of the kind "deviance", "pearson" or "response"."""

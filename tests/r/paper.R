@@ -50,7 +50,7 @@ out$effects <- list(
   at = effect(crossed, variables = "smoke", newdata = transform(b, age = 30, lwt = 100)),
   step = effect(crossed, variables = list(age = 10)),
   pair = ratio(curved, variables = list(age = c(20, 30))),
-  curved_step = effect(curved, variables = list(age = 2)),
+  crossed_step = effect(exact(low ~ smoke * age, b), variables = list(age = 2)),
   probit = ratio(exact(low ~ smoke + age, b, "probit"), variables = "age"),
   ordinal = ratio(ordered, variables = "temp"))
 

@@ -1,0 +1,266 @@
+"""Mean probabilities over the training rows, with variables changed, and their gradients.
+
+A quantity travels with its gradient, in an array (M, C, 1 + P): C probabilities for each model,
+each followed by its derivatives by the P entries of theta.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from jaxlogreg.backend import Array
+from jaxlogreg.families import Family, Logit, derivatives
+from jaxlogreg.inference.covariance import CHUNK_ELEMENTS
+from jaxlogreg.inference.fitted import Fitted
+from jaxlogreg.inference.rowwise import RowFit
+from jaxlogreg.inference.shifts import Shifted
+from jaxlogreg.inference.variables import TrainingVariables
+from jaxlogreg.inputs.arrays import as_matrix
+from jaxlogreg.objective import terms
+from jaxlogreg.objective.objective import Objective
+from jaxlogreg.planning.problem import Problem
+from jaxlogreg.routes.direct import block_of, objective_of
+from jaxlogreg.rows.block import Block
+from jaxlogreg.rows.threads import Arithmetic
+
+STEP = 1e-5
+"""For central differences through a formula's transforms, relative to a variable's spread."""
+
+
+def _probability_sums(block: Block, family: Family, theta: Array) -> Array:
+    eta = terms.linear_predictor(block, family, theta)
+    return _with_gradients(block, *derivatives.mean_and_slopes(family, eta, block.y))
+
+
+def _slope_sums(block: Block, family: Family, theta: Array, output: int) -> Array:
+    """The derivative of `_probability_sums` by one output's intercept."""
+    eta = terms.linear_predictor(block, family, theta)
+    change = np.broadcast_to(np.eye(eta.shape[1])[output, :, None], eta.shape)
+    return _with_gradients(
+        block, *derivatives.change_of_mean_and_slopes(family, eta, block.y, change)
+    )
+
+
+def _with_gradients(block: Block, values: Array, slopes: Array) -> Array:
+    gradients = block.X.transpose_times(block.weighted(slopes)).reshape(*values.shape[:2], -1)
+    by_row = [block.weighted(slopes)] * isinstance(block, _WholeBlock)
+    return np.concatenate([block.total(values)[..., None], gradients, *by_row], -1)
+
+
+class _WholeBlock(Block):
+    """All rows of a model with groups. Its quantities end with their slopes by the offsets."""
+
+
+class Averages:
+    """Over the rows that are `chosen`, by default all, with some variables held `at` values.
+
+    They are those of a plain problem: groups become an offset, and ordered classes a logit for
+    lying above each threshold.
+    """
+
+    def __init__(
+        self, model: Fitted, variables: TrainingVariables, at: Mapping[str, Any], chosen: Any
+    ) -> None:
+        self._variables, self._at, self._fitted = variables, dict(at), model.result.theta
+        self._whole = problem = variables.training.problem
+        width = 1 + model.schema.n_columns
+        self._theta = self._fitted[..., :width]
+        self._has_one_shift = self._theta.shape[:2] == (1, 1)
+        if problem.is_grouped:
+            with Arithmetic():
+                problem = problem.X.used_problem(self._fitted[0, 0])
+        elif problem.family.is_ordered:
+            self._theta = self._theta.repeat(problem.family.n_classes - 1, 0)
+            self._theta[1:, 0, 0] -= self._fitted[0, 0, width:]
+            problem = replace(problem.with_family(Logit()), y=0 * problem.y)
+            problem = problem.repeated(len(self._theta))
+        self._weights = variables.training.weights * (1 if chosen is None else chosen)
+        self.counts = self._weights > 0
+        if chosen is not None:
+            problem = replace(problem, weights=self._weights[None])
+        self._fitted_X, self._fitted_offset = problem.X, problem.offset
+        self._problem, self._shift = problem, 0
+        if at:
+            X, self._shift = variables.design(at)
+            self._problem = self._moved(X, self._shift)
+        self._objective = self._objective_of(self._problem)
+
+    def _moved(self, X: Any, shift: Any) -> Problem:
+        offset = None if self._fitted_offset is None else self._fitted_offset + shift
+        return replace(self._problem, X=X, offset=offset)
+
+    def _objective_of(self, problem: Problem) -> Objective:
+        with Arithmetic():
+            objective = objective_of(problem.with_penalty(firth=False))[0]
+            if not self._whole.is_grouped:
+                return objective
+            whole = block_of(problem, objective.center, np.float64, False, slice(None))
+        return replace(objective, rows=_WholeBlock(*whole))
+
+    def by_class(self, quantity: np.ndarray, total: float) -> np.ndarray:
+        """For an ordinal model's own classes, whose values add up to `total`."""
+        if not self._whole.family.is_ordered:
+            return quantity
+        above = np.hstack([quantity[:, 0], -np.diag(quantity[:, 0, 1])[:, 1:]])
+        found = -np.diff(above, axis=0, prepend=0, append=0)[None]
+        found[0, 0, 0] += total
+        return found
+
+    def through_groups(self, quantity: np.ndarray) -> tuple[np.ndarray, float]:
+        """With the gradient by the model's own theta, and any variance that is not theta's."""
+        if not self._whole.is_grouped:
+            return quantity, 0.0
+        width = self._theta.shape[2]
+        own, by_row = np.split(quantity[0], [1 + width], -1)
+        with Arithmetic():
+            gradient, variance = self._whole.X.near(self._fitted[0, 0]).through_offsets(by_row)
+        gradient[:, :width] += own[:, 1:]
+        return np.hstack([own[:, :1], gradient])[None], variance[0]
+
+    def _mean(self, term: Any, *args: Any, objective: Any = None) -> np.ndarray:
+        objective = objective or self._objective
+        with Arithmetic():
+            return objective.sum(term, *args) / objective.total_weight[..., None]
+
+    def _gradient(self, quantity: np.ndarray) -> np.ndarray:
+        """A view (M, C, K, 1 + d)."""
+        own = quantity[..., 1 : 1 + self._theta[0].size]
+        return own.reshape(*quantity.shape[:2], *self._theta.shape[1:])
+
+    def _by_shift(self, theta: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """The mean as a function of what (M, K) is added to the intercepts."""
+
+        def mean(shift: Any) -> np.ndarray:
+            moved = theta.copy()
+            moved[..., 0] += shift
+            return self._mean(_probability_sums, moved)
+
+        shifted = Shifted(mean)
+        return (lambda shift: shifted(shift.flat[0])) if self._has_one_shift else mean
+
+    @cached_property
+    def _shifted(self) -> Callable[[np.ndarray], np.ndarray]:
+        return self._by_shift(self._theta)
+
+    @cached_property
+    def unchanged(self) -> np.ndarray:
+        return self._mean(_probability_sums, self._theta)
+
+    def _with_entry(self, shifted: Any, column: int, value: float) -> np.ndarray:
+        """What every row gains alike only moves the intercept."""
+        mean = shifted(self._theta[..., 1 + column] * value)
+        gradient = self._gradient(mean)
+        gradient[..., 1 + column] += gradient[..., 0] * value
+        return mean
+
+    def with_step(self, column: int, step: float) -> np.ndarray:
+        return self._with_entry(self._shifted, column, step)
+
+    def with_entries(self, columns: Any, entries: list[tuple[int, float]]) -> Iterator[np.ndarray]:
+        """With these columns 0 in every row, but for one column and its value at a time."""
+        theta, places = self._theta.copy(), 1 + np.array(columns)
+        theta[..., places] = 0
+        shifted = self._by_shift(theta)
+
+        def without(shift: np.ndarray) -> np.ndarray:
+            mean = shifted(shift)
+            self._gradient(mean)[..., places] = 0
+            return mean
+
+        return (self._with_entry(without, *own) for own in entries)
+
+    def with_flags(self, columns: list[int]) -> Iterator[Any]:
+        """For each column of 0 and 1, the means with it 0 and with it 1 in every row.
+
+        Each is a shift for all rows, put right for those that hold a 1.
+        """
+        if not self._has_one_shift or self._whole.is_grouped:
+            yield from (self.with_entries([own], [(own, 0), (own, 1)]) for own in columns)
+            return
+        X, eta = self._problem.X, RowFit.of(self._problem, self._theta).eta
+        shares = self._weights / self._weights.sum()
+        source = X.tocsc() if sparse.issparse(X) else X
+        n_entries = X.nnz / X.shape[1] if sparse.issparse(X) else len(X)
+        step = int(np.clip(4 * CHUNK_ELEMENTS // (1 + n_entries), 1, 256))
+        for start in range(0, len(columns), step):
+            part = columns[start : start + step]
+            ones = sparse.csr_array(source[:, part].T)
+            own, weights = eta[..., ones.indices], shares[ones.indices] * ones.data
+            coef = self._theta[0, 0, 1 + np.repeat(part, np.diff(ones.indptr))]
+            less, same, more = (self._by_row(own + sign * coef) * weights for sign in (-1, 0, 1))
+            lows, highs = self._sums(ones, less - same), self._sums(ones, same - more)
+            for column, low, high in zip(part, lows, highs, strict=True):
+                low += self.unchanged
+                high += self._shifted(self._theta[..., 1 + column])
+                low[..., 2 + column], high[..., 2 + column] = 0, high[..., 1]
+                yield low, high
+
+    def _by_row(self, eta: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return np.stack(derivatives.mean_and_slopes(self._problem.family, eta, 0 * eta[:, 0]))
+
+    def _sums(self, ones: Any, parts: np.ndarray) -> np.ndarray:
+        """Quantities (Q, M, 1, 1 + P), from a value and a slope at each entry of `ones` (Q, n)."""
+        X = self._problem.X
+        found = np.empty((ones.shape[0], len(self._theta), 1, 2 + X.shape[1]))
+        for index in range(len(self._theta)):
+            values, slopes = (
+                sparse.csr_array((own, ones.indices, ones.indptr), ones.shape)
+                for own in parts[:, index, 0]
+            )
+            products = (slopes @ X).toarray() if sparse.issparse(X) else slopes.toarray() @ X
+            found[:, index, 0] = np.column_stack([values.sum(1), slopes.sum(1), products])
+        return found
+
+    @cached_property
+    def _intercept_slopes(self) -> np.ndarray:
+        outputs = range(self._theta.shape[1])
+        return np.stack([self._mean(_slope_sums, self._theta, own) for own in outputs], -1)
+
+    def column_slope(self, column: int) -> np.ndarray:
+        """A column moves each linear predictor as its coefficient times the intercept would."""
+        slope = np.einsum("mcpk,mk->mcp", self._intercept_slopes, self._theta[..., 1 + column])
+        self._gradient(slope)[..., 1 + column] += self._intercept_slopes[:, :, 0]
+        return slope
+
+    @property
+    def X(self) -> Any:
+        return self._problem.X
+
+    def change_by_at(self) -> Any:
+        """How holding variables changes the rows of X that count."""
+        return as_matrix(self.X - self._fitted_X)[self.counts]
+
+    def values(self, name: str) -> np.ndarray:
+        own = np.full(len(self.counts), self._at[name]) if name in self._at else None
+        return (self._variables.values(name) if own is None else own).astype(np.float64)
+
+    def with_values(self, name: str, values: Any) -> tuple[np.ndarray, Any]:
+        """The mean, and its X."""
+        X, shift = self._variables.design(self._at | {name: values})
+        return self._with_design(X, shift), X
+
+    def _with_design(self, X: Any, shift: Any) -> np.ndarray:
+        objective = self._objective_of(self._moved(X, shift))
+        return self._mean(_probability_sums, self._theta, objective=objective)
+
+    def variable_slope(self, name: str) -> tuple[np.ndarray, Any]:
+        """Central differences, first for X by the variable and then along that tangent."""
+        values, spread = self.values(name), float(self._variables.values(name).std()) or 1.0
+        # Steps within a share of each value stay inside the domain of a logarithm or a root.
+        up = values + STEP * np.where(values != 0, np.minimum(abs(values), spread), STEP * spread)
+        down = np.where(values != 0, 2 * values - up, 0)
+        (high, rise), (low, fall) = (
+            self._variables.design(self._at | {name: own}) for own in (up, down)
+        )
+        scale = STEP * spread / (up - down)
+        change, shift = as_matrix((high - low) * scale[:, None]), (rise - fall) * scale
+        above, below = (
+            self._with_design(as_matrix(self.X + s * change), self._shift + s * shift)
+            for s in (1, -1)
+        )
+        return (above - below) / (2 * STEP * spread), change
