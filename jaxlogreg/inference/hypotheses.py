@@ -1,4 +1,4 @@
-"""Wald tests of linear hypotheses, and tests for dropping each term."""
+"""Wald tests of linear hypotheses."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,9 +10,7 @@ from jaxlogreg.inference.covariance import flattened
 from jaxlogreg.inference.distributions import ChiSquare
 from jaxlogreg.inference.estimable import moves_along
 from jaxlogreg.inference.fitted import Fitted, shown_columns, term_columns, term_names
-from jaxlogreg.inference.likelihood_ratio import require_likelihood, single_fits
-from jaxlogreg.inference.profile import term_tests
-from jaxlogreg.inference.table import Columns, estimates
+from jaxlogreg.inference.table import estimates
 from jaxlogreg.tabular.levels import suggest
 
 
@@ -72,6 +70,15 @@ def wald_test(model: Fitted, chosen: robust.Chosen, hypotheses: Any, value: Any)
     return ChiSquare.of(float(((gaps * scale @ axes) ** 2 / sizes).sum()), len(gaps))
 
 
+def columns_test(model: Fitted, chosen: robust.Chosen, columns: np.ndarray) -> ChiSquare:
+    """That these columns of theta are 0. Those that are aliased do not count."""
+    order, width = _table_order(model), model.result.theta.shape[2]
+    rows = np.flatnonzero(np.isin(order % width, columns[~model.result.aliased[0, columns]]))
+    if not len(rows):
+        return ChiSquare.of(0.0, 0)
+    return wald_test(model, chosen, rows[:, None] == np.arange(len(order)), 0.0)
+
+
 def _contrasts(model: Fitted, hypotheses: Any) -> np.ndarray:
     """(Q, K, 1 + d)."""
     is_shown = _in_table(model)
@@ -125,33 +132,3 @@ def _marked(model: Fitted, name: Any, is_shown: np.ndarray) -> np.ndarray:
         known = list(dict.fromkeys([*groups, *np.array(names, object)[is_shown.any(0)]]))
         raise ValueError(f"The model has no term {name!r}. {suggest(name, known)}")
     return is_marked & columns
-
-
-def drop_terms(model: Fitted, data: Any) -> Columns:
-    require_likelihood(model, "likelihood-ratio tests")
-    terms = _outermost_terms(model)
-    sets = [1 + np.array(columns) for columns in terms.values()]
-    tests = []
-    for problem, result in single_fits(model, data) if sets else ():
-        tests += term_tests(problem, result, sets)
-    n_fits = len(model.result.cost)
-    labels = {"class": model.classes.repeat(len(terms))} if n_fits > 1 else {}
-    labels["term"] = np.tile(np.array(list(terms), object), n_fits)
-    return labels | {
-        name: np.array([getattr(test, name) for test in tests]) for name in ChiSquare._fields
-    }
-
-
-def _outermost_terms(model: Fitted) -> dict[str, tuple[int, ...]]:
-    """As in R's drop1: a term inside an interaction is left alone, as its test hangs on coding."""
-    terms, encoder = term_columns(model.schema), model.schema.encoder
-    if encoder is None:
-        return terms
-    parts = [{index for index, _ in term} for term in encoder.structure]
-    crossed = [own for own in parts if len(own) > 1]
-    inner = {
-        ":".join(encoder.factors[index].expression.source for index, _ in term)
-        for term, own in zip(encoder.structure, parts, strict=True)
-        if any(own < other for other in crossed)
-    }
-    return {name: columns for name, columns in terms.items() if name not in inner}

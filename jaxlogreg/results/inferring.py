@@ -121,11 +121,19 @@ class Inferring:
         against = table.reference_index(self, reference)
         return table.as_frame(contrast(self, chosen, (first, second), at, level, against))
 
-    def drop_terms(self: Any, *, data: Any = None) -> Any:
-        """A frame of likelihood-ratio tests, one for each term that is in no interaction."""
-        from jaxlogreg.inference.hypotheses import drop_terms
+    def drop_terms(
+        self: Any, type: int | None = None, *, test: str | None = None, data: Any = None
+    ) -> Any:
+        """A frame of tests, one for each term that is in no interaction.
 
-        return table.as_frame(drop_terms(self, data))
+        Args:
+            type: With 2, every term is tested, in the model without its interactions.
+            test: "lr" for likelihood ratios, or "wald", which is the default for a model that
+                was fitted with robust errors.
+        """
+        from jaxlogreg.inference.term_tests import drop_terms
+
+        return table.as_frame(drop_terms(self, type, test, data))
 
     @checking_keywords
     def marginal_effects(
