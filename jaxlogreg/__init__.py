@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 __all__ = [
     "Bootstrap",
+    "Comparison",
     "ConvergenceWarning",
     "Family",
     "History",
@@ -18,6 +19,7 @@ __all__ = [
     "analytic",
     "bootstrap",
     "check_gradient",
+    "compare",
     "cost",
     "decide",
     "fit",

@@ -36,5 +36,6 @@ from jaxlogreg.results.loading import load
 from jaxlogreg.results.mixed import MixedModels
 from jaxlogreg.results.model import Model
 from jaxlogreg.results.models import Models
+from jaxlogreg.results.side_by_side import Comparison, compare
 from jaxlogreg.solvers.history import History
 from jaxlogreg.solvers.status import Status

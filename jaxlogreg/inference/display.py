@@ -1,7 +1,17 @@
-"""A summary as text and as HTML. Users' names stay text in both."""
+"""Tables and summaries as text, HTML, Markdown and LaTeX. Users' names stay text in each."""
 
+import re
 from dataclasses import dataclass
 from html import escape
+
+_MARKDOWN_MARKS = re.compile(r"[\\`*_\[\]<>|&$~^@!{}]")
+_LATEX_MARKS = str.maketrans(
+    {mark: "\\" + mark for mark in "&%$#_{}"}
+    | {mark: f"{{{mark}}}" for mark in "[]*`"}  # a row's end would take [ and * for its options
+    | {mark: f"${mark}$" for mark in "<>|"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"×": r"$\times$", "²": "$^2$"}
+)
 
 
 def printable(text: str) -> str:
@@ -32,14 +42,12 @@ class Summary:
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        header, *body = self.cells
         return "\n".join(
             [
                 '<div class="jaxlogreg-summary">',
                 f"<p><strong>{_html(self.title)}</strong></p>",
                 f"<table>{_html_rows(self.about, 2)}</table>",
-                f"<table><thead>{_html_rows([header], self.n_labels, 'th')}</thead>",
-                f"<tbody>{_html_rows(body, self.n_labels)}</tbody></table>",
+                html_table(self.cells, self.n_labels),
                 f"<table>{_html_rows(self.measures, 2)}</table>",
                 *(f"<p>{_html(note)}</p>" for note in self.notes),
                 "</div>",
@@ -57,6 +65,34 @@ def text_table(rows: list, n_labels: int) -> list[str]:
         ).rstrip()
         for row in rows
     ]
+
+
+def markdown_table(rows: list, n_labels: int) -> str:
+    header, *body = (
+        [_MARKDOWN_MARKS.sub(r"\\\g<0>", printable(cell)) for cell in row] for row in rows
+    )
+    sides = [":---" if index < n_labels else "---:" for index in range(len(header))]
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, sides, *body])
+
+
+def latex_table(sections: list[list], n_labels: int) -> str:
+    """With a rule around each section of rows."""
+    sides = ("l" * n_labels).ljust(len(sections[0][0]), "r")
+    lines = [rf"\begin{{tabular}}{{{sides}}}", r"\hline"]
+    for rows in sections:
+        lines += [" & ".join(map(_latex, row)) + r" \\" for row in rows] + [r"\hline"]
+    return "\n".join([*lines, r"\end{tabular}"])
+
+
+def _latex(text: str) -> str:
+    return printable(text).translate(_LATEX_MARKS)
+
+
+def html_table(rows: list, n_labels: int) -> str:
+    return (
+        f"<table><thead>{_html_rows(rows[:1], n_labels, 'th')}</thead>\n"
+        f"<tbody>{_html_rows(rows[1:], n_labels)}</tbody></table>"
+    )
 
 
 def _html(text: str) -> str:
