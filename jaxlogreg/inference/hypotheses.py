@@ -10,7 +10,9 @@ from jaxlogreg.inference.covariance import flattened
 from jaxlogreg.inference.distributions import ChiSquare
 from jaxlogreg.inference.estimable import moves_along
 from jaxlogreg.inference.fitted import Fitted, shown_columns, term_columns, term_names
+from jaxlogreg.inference.labels import readable_labels
 from jaxlogreg.inference.table import estimates
+from jaxlogreg.inference.variables import variable_uses
 from jaxlogreg.tabular.levels import suggest
 
 
@@ -124,11 +126,21 @@ def _marked(model: Fitted, name: Any, is_shown: np.ndarray) -> np.ndarray:
         name = name[1]
     names, groups = term_names(model), term_columns(model.schema)
     columns = np.array([own == name for own in names]) & is_shown.any(0)
-    if not columns.any() and name in groups:
-        columns[1 + np.array(groups[name])] = True
+    if not columns.any():
+        columns[1 + np.array(groups.get(name) or _readable_columns(model, name), int)] = True
         if (estimated := columns & ~model.result.aliased[0]).any():
             columns = estimated
     if not columns.any():
         known = list(dict.fromkeys([*groups, *np.array(names, object)[is_shown.any(0)]]))
         raise ValueError(f"The model has no term {name!r}. {suggest(name, known)}")
     return is_marked & columns
+
+
+def _readable_columns(model: Fitted, name: Any) -> list[int]:
+    """Of X, for a row or a term as the summary names it, or else a variable's terms of its own."""
+    labels = readable_labels(model)[1 : 1 + model.schema.n_columns]
+    if found := [index for index, own in enumerate(labels) if name in (own.text, own.term)]:
+        return found
+    uses = variable_uses(model.schema)
+    own = uses.pop(name).all if name in uses else ()
+    return list(set(own).difference(*(other.all for other in uses.values())))

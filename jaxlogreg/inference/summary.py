@@ -8,7 +8,8 @@ import numpy as np
 from jaxlogreg.inference import group_summary
 from jaxlogreg.inference.display import Summary
 from jaxlogreg.inference.distributions import ChiSquare
-from jaxlogreg.inference.fitted import Fitted, term_names
+from jaxlogreg.inference.fitted import Fitted, shown_columns
+from jaxlogreg.inference.labels import readable_labels
 from jaxlogreg.inference.statistics import has_errors
 from jaxlogreg.inference.table import (
     Columns,
@@ -47,7 +48,9 @@ def summarise(model: Fitted, options: TableOptions) -> Summary:
     is_ordinary = bool(has_errors(model.result, known.is_penalised).any())
     has_any = is_ordinary and not known.is_ambiguous[0]
     columns, kind = term_table(model, options, with_errors=has_any or not is_plain)
-    notes = list(_notes(model, options))
+    labels = np.array([own.text for own in readable_labels(model)], object)
+    columns["term"] = np.resize(labels[shown_columns(model)], len(columns["term"]))
+    notes = list(_notes(model, options, labels))
     if not is_ordinary and len(columns["term"]) > MOST_PENALISED_ROWS:
         sizes = abs(columns["estimate"])
         shown = np.sort(np.argsort(-sizes, kind="stable")[:MOST_PENALISED_ROWS])
@@ -60,6 +63,7 @@ def summarise(model: Fitted, options: TableOptions) -> Summary:
     if has_any:
         about.append(("Standard errors", kind if kind == "classical" else f"sandwich ({kind})"))
         method = "Wald" if options.ci == "wald" else "profile likelihood"
+        method += ", of the log-odds and of the odds ratio (OR)" * model.family.has_odds
         about.append(("Intervals", f"{100 * options.level:g}% {method}"))
     cells = _cells(columns, options.level, has_any, model.family.has_odds)
     measures = list(_measures(model, kind))
@@ -103,17 +107,21 @@ def _cells(columns: Columns, level: float, has_any_errors: bool, has_odds: bool)
     cells: dict[str, list[str]] = {
         name: list(map(str, columns[name])) for name in columns if name in ("class", "term")
     }
-    cells["estimate"] = [cell or "NA" for cell in shown(columns["estimate"], ".6g")]
+    estimates = [cell or "NA" for cell in shown(columns["estimate"], ".6g")]
+    cells["log-odds" if has_odds else "estimate"] = estimates
+    ends = {f"{50 - 50 * level:g}%": "conf_low", f"{50 + 50 * level:g}%": "conf_high"}
     if has_any_errors:
         cells["std. error"] = shown(columns["std_error"], ".6g")
         cells["z"] = shown(columns["statistic"], ".2f")
         cells["p"] = [
             "<1e-300" if cell == "0" else cell for cell in shown(columns["p_value"], ".3g")
         ]
-        cells[f"{50 - 50 * level:g}%"] = shown(columns["conf_low"], ".4g")
-        cells[f"{50 + 50 * level:g}%"] = shown(columns["conf_high"], ".4g")
+        cells |= {name: shown(columns[own], ".4g") for name, own in ends.items()}
     if has_odds:
-        cells["odds ratio"] = shown(odds_ratios(columns)["odds_ratio"], ".5g")
+        odds = odds_ratios(columns)
+        cells["odds ratio"] = shown(odds["odds_ratio"], ".5g")
+        if has_any_errors:
+            cells |= {f"OR {name}": shown(odds[own], ".4g") for name, own in ends.items()}
     return [list(cells), *map(list, zip(*cells.values(), strict=True))]
 
 
@@ -155,11 +163,11 @@ def _measures(model: Fitted, kind: str) -> Iterator[tuple[str, str]]:
         yield "Likelihood-ratio test", ChiSquare.of(max(null - deviance, 0), df).in_words()
 
 
-def _notes(model: Fitted, options: TableOptions) -> Iterator[str]:
+def _notes(model: Fitted, options: TableOptions, labels: np.ndarray) -> Iterator[str]:
     result, known = model.result, model.fit_statistics
 
     def named(chosen: np.ndarray) -> str:
-        return ", ".join(np.array(term_names(model), object)[chosen])
+        return ", ".join(labels[chosen])
 
     if result.aliased.any():
         yield f"Aliased, as a combination of earlier terms: {named(result.aliased.any(0))}."

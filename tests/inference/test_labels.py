@@ -1,0 +1,18 @@
+import jaxlogreg as jlr
+
+
+def test_the_summary_is_readable_and_its_names_can_be_tested(births):
+    race = "C(race, ref='white')"
+    model = jlr.fit_formula(f"low ~ {race} * smoke + ns(age, df=2)", births)
+    header, *body = model.summary().cells
+    row, odds = dict(zip(header, body[1], strict=True)), model.odds_ratios().iloc[1]
+    assert (row["term"], odds.term) == ("race: black", f"{race}[T.black]")
+    assert body[-1][0] == "race: other × smoke"
+    assert row["log-odds"] == f"{model.coef[0]:.6g}" and row["OR 2.5%"] == f"{odds.conf_low:.4g}"
+    for short, full in {
+        "race": race,
+        "race: black": odds.term,
+        "race:smoke": f"{race}:smoke",
+        "age": "ns(age, df=2)",
+    }.items():
+        assert model.wald_test(short) == model.wald_test(full)
