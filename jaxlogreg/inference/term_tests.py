@@ -49,6 +49,8 @@ def _ratio_tests(model: Fitted, sets: list[tuple[int, ...]], data: Any) -> list[
 
 
 def _wald_tests(model: Fitted, sets: list[tuple[int, ...]], data: Any) -> list[list[ChiSquare]]:
+    if len(model.result.cost) > 1:
+        raise ValueError("One-vs-all models have no Wald tests. Use test='lr', or softmax.")
     chosen = robust.choose(model, data=data)
     return [[columns_test(model, chosen, 1 + np.array(own)) for own in sets]]
 

@@ -16,6 +16,11 @@ def test_type_2_equals_anova(paper, births, crossed):
         crossed.drop_terms(type=3)
 
 
+def test_one_vs_all_is_told_which_test_it_has(frame):
+    with pytest.raises(ValueError, match="test='lr'"):
+        jlr.fit_formula("k ~ x", frame, multiclass="ovr", cov="HC0").drop_terms()
+
+
 @pytest.mark.parametrize(
     ("formula", "family"),
     [("k ~ {}", None), ("trials ~ {}", "ordinal"), ("y ~ {} + strata(school)", None)],
