@@ -29,7 +29,7 @@ def settle(problem: Problem, options: Options, result: Result, start: np.ndarray
     """Look closer at the unpenalised models that did not converge, or may have in a wrong place."""
     if len(result.unsettled()) and problem.job.may_diverge:
         result = _settle_each(problem, options, result, start)
-    if not problem.family.is_convex:
+    if not problem.family.is_likelihood:
         result = without_saddles(problem, result)
     return with_lower_minima(problem, options, result)
 
@@ -61,8 +61,7 @@ def _without_aliased(
     """A penalty or a bound makes a column count, even if others span it."""
     if problem.job.is_smooth and not (result.status == Status.ILL_CONDITIONED).any():
         return problem, result
-    lower, upper = problem.penalty.bounds(problem.n_columns)
-    is_bare = problem.unrestrained & np.append(True, np.isinf(lower) & np.isinf(upper))
+    is_bare = problem.bare
     (narrow, places), aliased = problem.without_penalised_columns(), np.zeros_like(is_bare)
     objective, _ = objective_of(narrow)
     gram = objective.gram()[0]
@@ -163,8 +162,15 @@ def _with_verdict(problem: Problem, options: Options, result: Result) -> Result:
             break
         suspects = suspects | more if more.any() else data.all
 
+    if not found and is_suspected:
+        result = _finished(problem, options, result)
+        theta = result.theta[0]
+        # A cone too thin for the search is still shown by a fit that ends inside it.
+        is_sure = len(result.unsettled()) and (data.suspects(theta) == data.all).all()
+        if is_sure and (found := Opening.of(data, data.all).separation(theta)):
+            limit = _fit_overlap(found[0], options, theta)
     if not found:
-        return _finished(problem, options, result) if is_suspected else result
+        return result
     opening, direction = found
     if limit.status[0] != Status.CONVERGED:
         limit = _fit_overlap(opening, options, theta, strikes=0)
