@@ -1,4 +1,4 @@
-"""Wald tests of linear hypotheses, and tests for dropping each term."""
+"""Wald tests of linear hypotheses."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,9 +10,9 @@ from jaxlogreg.inference.covariance import flattened
 from jaxlogreg.inference.distributions import ChiSquare
 from jaxlogreg.inference.estimable import moves_along
 from jaxlogreg.inference.fitted import Fitted, shown_columns, term_columns, term_names
-from jaxlogreg.inference.likelihood_ratio import require_likelihood, single_fits
-from jaxlogreg.inference.profile import term_tests
-from jaxlogreg.inference.table import Columns, estimates
+from jaxlogreg.inference.labels import readable_labels
+from jaxlogreg.inference.table import estimates
+from jaxlogreg.inference.variables import variable_uses
 from jaxlogreg.tabular.levels import suggest
 
 
@@ -31,8 +31,8 @@ def _table_order(model: Fitted) -> np.ndarray:
     ).ravel()
 
 
-def covariance_matrix(model: Fitted, cov: str | None, cluster: Any, data: Any) -> np.ndarray:
-    matrix = flattened(robust.choose(model, cov, cluster, data).covariance.uncentred(model.family))
+def covariance_matrix(model: Fitted, chosen: robust.Chosen) -> np.ndarray:
+    matrix = flattened(chosen.covariance.uncentred(model.family))
     is_known = np.isfinite(estimates(model.result, model.family)).reshape(len(matrix), -1)
     matrix = np.where(is_known[:, None] & is_known[:, :, None], matrix, np.nan)
     shown = _table_order(model)
@@ -70,6 +70,15 @@ def wald_test(model: Fitted, chosen: robust.Chosen, hypotheses: Any, value: Any)
             "to test so many"
         )
     return ChiSquare.of(float(((gaps * scale @ axes) ** 2 / sizes).sum()), len(gaps))
+
+
+def columns_test(model: Fitted, chosen: robust.Chosen, columns: np.ndarray) -> ChiSquare:
+    """That these columns of theta are 0. Those that are aliased do not count."""
+    order, width = _table_order(model), model.result.theta.shape[2]
+    rows = np.flatnonzero(np.isin(order % width, columns[~model.result.aliased[0, columns]]))
+    if not len(rows):
+        return ChiSquare.of(0.0, 0)
+    return wald_test(model, chosen, rows[:, None] == np.arange(len(order)), 0.0)
 
 
 def _contrasts(model: Fitted, hypotheses: Any) -> np.ndarray:
@@ -117,8 +126,8 @@ def _marked(model: Fitted, name: Any, is_shown: np.ndarray) -> np.ndarray:
         name = name[1]
     names, groups = term_names(model), term_columns(model.schema)
     columns = np.array([own == name for own in names]) & is_shown.any(0)
-    if not columns.any() and name in groups:
-        columns[1 + np.array(groups[name])] = True
+    if not columns.any():
+        columns[1 + np.array(groups.get(name) or _readable_columns(model, name), int)] = True
         if (estimated := columns & ~model.result.aliased[0]).any():
             columns = estimated
     if not columns.any():
@@ -127,31 +136,11 @@ def _marked(model: Fitted, name: Any, is_shown: np.ndarray) -> np.ndarray:
     return is_marked & columns
 
 
-def drop_terms(model: Fitted, data: Any) -> Columns:
-    require_likelihood(model, "likelihood-ratio tests")
-    terms = _outermost_terms(model)
-    sets = [1 + np.array(columns) for columns in terms.values()]
-    tests = []
-    for problem, result in single_fits(model, data) if sets else ():
-        tests += term_tests(problem, result, sets)
-    n_fits = len(model.result.cost)
-    labels = {"class": model.classes.repeat(len(terms))} if n_fits > 1 else {}
-    labels["term"] = np.tile(np.array(list(terms), object), n_fits)
-    return labels | {
-        name: np.array([getattr(test, name) for test in tests]) for name in ChiSquare._fields
-    }
-
-
-def _outermost_terms(model: Fitted) -> dict[str, tuple[int, ...]]:
-    """As in R's drop1: a term inside an interaction is left alone, as its test hangs on coding."""
-    terms, encoder = term_columns(model.schema), model.schema.encoder
-    if encoder is None:
-        return terms
-    parts = [{index for index, _ in term} for term in encoder.structure]
-    crossed = [own for own in parts if len(own) > 1]
-    inner = {
-        ":".join(encoder.factors[index].expression.source for index, _ in term)
-        for term, own in zip(encoder.structure, parts, strict=True)
-        if any(own < other for other in crossed)
-    }
-    return {name: columns for name, columns in terms.items() if name not in inner}
+def _readable_columns(model: Fitted, name: Any) -> list[int]:
+    """Of X, for a row or a term as the summary names it, or else a variable's terms of its own."""
+    labels = readable_labels(model)[1 : 1 + model.schema.n_columns]
+    if found := [index for index, own in enumerate(labels) if name in (own.text, own.term)]:
+        return found
+    uses = variable_uses(model.schema)
+    own = uses.pop(name).all if name in uses else ()
+    return list(set(own).difference(*(other.all for other in uses.values())))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxlogreg.inference import robust, table, training
-from jaxlogreg.inference.fitted import refuse_groups
+from jaxlogreg.inference.fitted import refuse_groups, require_odds
 from jaxlogreg.inference.table import table_options
 from jaxlogreg.inputs.keywords import checking_keywords
 
@@ -28,19 +28,21 @@ class Inferring:
         level: float = 0.95,
         *,
         reference: Any = None,
+        survey_strata: Any = None,
         data: Any = None,
     ) -> Any:
         """A pandas frame with one row for each term, and beyond two classes for each class.
 
         Args:
             cov: "classical" or "HC0" to "HC3"; by default "HC0" for sampling weights.
-            cluster: A label for each row, for clustered errors.
+            cluster: A column's name or a label for each row; a list of two clusters both ways.
             ci: "wald" or "profile".
             level: The intervals' coverage.
             reference: The class that softmax's others are compared with; by default the first.
+            survey_strata: Likewise, the strata within which a survey drew its clusters.
             data: The training data, if the model no longer holds it.
         """
-        options = table_options(cov, cluster, ci, level, reference, data)
+        options = table_options(cov, cluster, ci, level, reference, data, survey_strata)
         return table.as_frame(table.term_table(self, options)[0])
 
     def rows(self: Any, *options: Any, **named: Any) -> list[dict[str, Any]]:
@@ -49,8 +51,7 @@ class Inferring:
 
     def odds_ratios(self: Any, *options: Any, **named: Any) -> Any:
         """`table`, with its options, on the scale of odds."""
-        if not self.family.has_odds:
-            raise ValueError(f"{self.family.title} gives no odds ratios. Use marginal_effects.")
+        require_odds(self)
         columns, _ = table.term_table(self, table_options(*options, **named))
         return table.as_frame(table.odds_ratios(columns))
 
@@ -61,12 +62,17 @@ class Inferring:
         return summarise(self, table_options(*options, **named))
 
     def covariance(
-        self: Any, cov: str | None = None, cluster: Any = None, *, data: Any = None
+        self: Any,
+        cov: str | None = None,
+        cluster: Any = None,
+        *,
+        survey_strata: Any = None,
+        data: Any = None,
     ) -> np.ndarray:
         """That of the table's estimates, in their order; for one-vs-all, one for each class."""
         from jaxlogreg.inference.hypotheses import covariance_matrix
 
-        return covariance_matrix(self, cov, cluster, data)
+        return covariance_matrix(self, robust.choose(self, cov, cluster, data, survey_strata))
 
     def wald_test(
         self: Any,
@@ -75,6 +81,7 @@ class Inferring:
         *,
         cov: str | None = None,
         cluster: Any = None,
+        survey_strata: Any = None,
         data: Any = None,
     ) -> "ChiSquare":
         """The joint test that linear combinations of the estimates equal `value`.
@@ -84,31 +91,81 @@ class Inferring:
         """
         from jaxlogreg.inference.hypotheses import wald_test
 
-        return wald_test(self, robust.choose(self, cov, cluster, data), hypotheses, value)
+        return wald_test(
+            self, robust.choose(self, cov, cluster, data, survey_strata), hypotheses, value
+        )
 
-    def drop_terms(self: Any, *, data: Any = None) -> Any:
-        """A frame of likelihood-ratio tests, one for each term that is in no interaction."""
-        from jaxlogreg.inference.hypotheses import drop_terms
+    @checking_keywords
+    def contrast(
+        self: Any,
+        first: Mapping[str, Any],
+        second: Mapping[str, Any],
+        at: Mapping[str, Any] | None = None,
+        level: float = 0.95,
+        *,
+        cov: str | None = None,
+        cluster: Any = None,
+        survey_strata: Any = None,
+        reference: Any = None,
+        data: Any = None,
+    ) -> Any:
+        """A frame with the log odds ratio, and the odds ratio, of `first` against `second`.
 
-        return table.as_frame(drop_terms(self, data))
+        Both are values by variable. `at` sets the variables that those interact with, and a list
+        of values there gives a row for each.
+        """
+        from jaxlogreg.inference.contrasts import contrast
 
+        require_odds(self)
+        chosen = robust.choose(self, cov, cluster, data, survey_strata)
+        against = table.reference_index(self, reference)
+        return table.as_frame(contrast(self, chosen, (first, second), at, level, against))
+
+    def drop_terms(
+        self: Any, type: int | None = None, *, test: str | None = None, data: Any = None
+    ) -> Any:
+        """A frame of tests, one for each term that is in no interaction.
+
+        Args:
+            type: With 2, every term is tested, in the model without its interactions.
+            test: "lr" for likelihood ratios, or "wald", which is the default for a model that
+                was fitted with robust errors.
+        """
+        from jaxlogreg.inference.term_tests import drop_terms
+
+        return table.as_frame(drop_terms(self, type, test, data))
+
+    @checking_keywords
     def marginal_effects(
         self: Any,
         cov: str | None = None,
         cluster: Any = None,
         level: float = 0.95,
         *,
+        variables: Any = None,
+        at: Mapping[str, Any] | None = None,
+        by: Any = None,
+        scale: str = "difference",
+        survey_strata: Any = None,
         data: Any = None,
     ) -> Any:
         """A frame of each variable's average effect on the probability.
 
         That is a slope, or for a category or a 0/1 column the change from its first level.
-        """
-        from jaxlogreg.inference.effects import marginal_effects
 
-        chosen = robust.choose(self, cov, cluster, data)
+        Args:
+            variables: Names, or a dict that gives each a step, a pair (from, to), or None.
+            at: Values that every row is given. A list gives effects for each value.
+            by: Columns' names, or a label for each row, for an average within each group.
+            scale: "difference", or the "ratio" or "odds_ratio" of the average probabilities. For
+                those, a step of 1 stands in for a slope.
+        """
+        from jaxlogreg.inference.effects import Asked, marginal_effects
+
+        chosen = robust.choose(self, cov, cluster, data, survey_strata)
         rows = training.training_data(self, data)
-        return table.as_frame(marginal_effects(self, rows, chosen, level))
+        asked = Asked(variables, at, by, scale, level)
+        return table.as_frame(marginal_effects(self, rows, chosen, asked))
 
     def residuals(self: Any, kind: str = "deviance", *, data: Any = None) -> np.ndarray:
         """For each fitted row, of the kind "deviance", "pearson" or "response"."""
@@ -134,13 +191,14 @@ class Inferring:
         *,
         cov: str | None = None,
         cluster: Any = None,
+        survey_strata: Any = None,
         data: Any = None,
     ) -> "Interval":
         """`(probability, low, high)`: (n,) for the event, or (n, K) for softmax."""
         from jaxlogreg.inference.predicted import probability_interval
 
         refuse_groups(self, "intervals for predictions")
-        chosen = robust.choose(self, cov, cluster, data)
+        chosen = robust.choose(self, cov, cluster, data, survey_strata)
         eta = self.decision_function(X, offset=offset)
         return probability_interval(self, chosen, X, eta, level)
 
