@@ -7,7 +7,12 @@ import numpy as np
 
 from jaxlogreg.inference.averages import Averages
 from jaxlogreg.inference.scenarios import read_value
-from jaxlogreg.inference.variables import TrainingVariables, is_smooth_in, variable_name
+from jaxlogreg.inference.variables import (
+    TrainingVariables,
+    absorbed_variables,
+    is_smooth_in,
+    variable_name,
+)
 from jaxlogreg.inputs.arrays import as_matrix
 
 
@@ -36,7 +41,8 @@ class Sides(NamedTuple):
 
 def read_changes(variables: TrainingVariables, wanted: Any, has_slopes: bool) -> list[Change]:
     if wanted is None:
-        named = dict.fromkeys(variables.levels)
+        absorbed = absorbed_variables(variables.schema)
+        named = dict.fromkeys(own for own in variables.levels if own not in absorbed)
     else:
         wanted = [wanted] if isinstance(wanted, str) else wanted
         pairs = wanted.items() if isinstance(wanted, Mapping) else ((own, None) for own in wanted)

@@ -11,7 +11,7 @@ from jaxlogreg.inference.fitted import Fitted
 from jaxlogreg.inference.robust import Chosen
 from jaxlogreg.inference.scenarios import Scenario, label_columns, read_grid, read_scenario
 from jaxlogreg.inference.table import Columns, estimates, odds_ratios, wald_columns
-from jaxlogreg.inference.variables import variable_uses
+from jaxlogreg.inference.variables import refuse_absorbed, variable_uses
 from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.tabular.encoder import columns_of
 
@@ -70,6 +70,7 @@ def _change(schema: Schema, first: Scenario, second: Scenario) -> tuple[np.ndarr
         raise ValueError(f"{name!r} needs a value on both sides of the contrast")
     if not (moved := {name for name in first if first[name] != second[name]}):
         raise ValueError("The two sides of the contrast are the same")
+    refuse_absorbed(schema, moved)
     change, given = np.zeros(schema.n_columns), schema.columns.get("offset")
     shift = float(first[given]) - float(second[given]) if given in moved else 0.0  # type: ignore[index]
     uses = variable_uses(schema)

@@ -16,7 +16,7 @@ from jaxlogreg.inference.robust import Chosen
 from jaxlogreg.inference.scenarios import Scenario, label_columns, read_grid
 from jaxlogreg.inference.table import Columns, wald_columns
 from jaxlogreg.inference.training import Training
-from jaxlogreg.inference.variables import TrainingVariables
+from jaxlogreg.inference.variables import TrainingVariables, refuse_absorbed
 
 SCALES = ("difference", "ratio", "odds_ratio")
 
@@ -37,6 +37,7 @@ def marginal_effects(model: Fitted, training: Training, chosen: Chosen, asked: A
         read_changes(variables, asked.variables, not is_ratio),
         read_grid(model.schema, asked.at),
     )
+    refuse_absorbed(model.schema, {own.name for own in changes} | grid[0].keys())
     absent, aliasing = _aliasing(model, variables, chosen)
     directions = [aliasing, *chosen.known.diverging]
     found, unknown = [], []

@@ -35,6 +35,18 @@ def variable_name(schema: Schema, wanted: str | int) -> str:
     return str(wanted)
 
 
+def absorbed_variables(schema: Schema) -> list[str]:
+    grouping = schema.grouping
+    return grouping.variables if grouping and grouping.kind == "absorb" else []
+
+
+def refuse_absorbed(schema: Schema, changed: Any) -> None:
+    """Changing one would move its terms, but leave each row's absorbed effect where it is."""
+    for name in absorbed_variables(schema):
+        if name in changed:
+            raise ValueError(f"{name!r} is absorbed, so it cannot be changed. Make it a term.")
+
+
 class Uses(NamedTuple):
     """The columns of X that hold a variable as it is, and all those that depend on it.
 

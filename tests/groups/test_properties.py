@@ -265,3 +265,15 @@ def test_a_group_is_found_in_another_type(first, second):
     model = fit("random_intercept", frame=FRAME.assign(g=first(ids)))
     wanted = fit("random_intercept").predict_proba(FRAME)
     close(model.predict_proba(FRAME.assign(g=second(ids))), wanted)
+
+
+def test_an_absorbed_variable_is_never_changed_without_its_effect():
+    frame = FRAME.assign(g=np.array(["a", "b", "c"])[np.arange(len(FRAME)) % 3])
+    model, dummies = fit("absorb", "x + x:g", frame), jlr.fit_formula("y ~ x * g", frame)
+    wanted = dummies.marginal_effects(variables="x", by="g")
+    close(model.marginal_effects(by="g")[NUMBERS], wanted[NUMBERS], 1e-4)
+    for options in ({"variables": "g"}, {"at": {"g": "b"}}):
+        with pytest.raises(ValueError, match="is absorbed"):
+            model.marginal_effects(**options)
+    with pytest.raises(ValueError, match="is absorbed"):
+        model.contrast({"g": "b"}, {"g": "a"}, at={"x": 1})
