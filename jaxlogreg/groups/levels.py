@@ -58,7 +58,7 @@ class Levels:
         self.edges = np.cumsum([0, *[sizes[index] for index in self.order]])
         self.n_first, self.n_levels = int(self.edges[1]), int(self.edges[-1])
         order, starts = sort_by_group(own[self.order[0]], len(self.is_present[self.order[0]]))
-        self.rows, self.starts = rows[order], np.append(0, starts[1:][np.diff(starts) > 0])
+        self.rows, self.starts = rows[order], np.hstack([0, starts[1:][np.diff(starts) > 0]])
         self.starts = self.starts.astype(starts.dtype)
         self.others = np.empty((len(rows), len(codes) - 1), starts.dtype)
         for place, index in enumerate(self.order[1:]):
@@ -98,7 +98,7 @@ class Levels:
     def spans(self, size: int) -> list["Span"]:
         """Runs of about `size` rows, which split none of the first variable's levels."""
         cuts = np.unique(self.starts.searchsorted(np.arange(0, len(self.rows), size)))
-        cuts = np.append(cuts[cuts < self.n_first], self.n_first)
+        cuts = np.hstack([cuts[cuts < self.n_first], self.n_first])
         return [Span(self, first, stop) for first, stop in pairwise(cuts.tolist())]
 
 
