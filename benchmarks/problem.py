@@ -89,7 +89,7 @@ class Problem:
                 np.save(folder / field.name, value)
 
     @classmethod
-    def load(cls, folder: Path) -> "Problem":
+    def load(cls, folder: Path) -> Problem:
         arrays = {path.stem: np.load(path) for path in folder.glob("*.npy")}
         values = {name: array if array.ndim else array.item() for name, array in arrays.items()}
         values |= {path.stem: sparse.load_npz(path) for path in folder.glob("*.npz")}

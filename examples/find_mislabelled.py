@@ -20,5 +20,5 @@ def trusted_loss(weights):
 
 
 harm = jax.grad(trusted_loss)(jnp.ones(500))
-suspects = np.argsort(-harm)[:20]
+suspects = jnp.argsort(-harm)[:20]
 print(f"{np.isin(suspects, flipped).sum()} of the 20 most harmful rows were flipped")

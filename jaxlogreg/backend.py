@@ -12,16 +12,15 @@ import math
 import operator
 from collections.abc import Callable, Iterator
 from types import ModuleType
-from typing import Any, TypeAlias, TypeVar, dataclass_transform
+from typing import Any, dataclass_transform
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-Array: TypeAlias = Any
+type Array = Any
 """A NumPy array on the host, or a JAX array."""
 
-T = TypeVar("T")
 _NUMPY = np.ndarray, np.generic
 
 # TF32, the default on recent NVIDIA cards, has three digits.
@@ -34,7 +33,7 @@ def static(**options: Any) -> Any:
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(static,))
-def pytree(cls: type[T]) -> type[T]:
+def pytree[T](cls: type[T]) -> type[T]:
     """Make a frozen dataclass that JAX can pass in and out of programs."""
     return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True)(cls))
 
@@ -118,19 +117,19 @@ class Each:
         """top / bottom where bottom is positive, as it is for any step that showed curvature."""
         return self.where(bottom > 0, top / self.where(bottom > 0, bottom, 1), otherwise)
 
-    def select(self, chosen: Array, new: T, old: T) -> T:
+    def select[T](self, chosen: Array, new: T, old: T) -> T:
         """`new` for the chosen models and `old` for the rest, leaf by leaf."""
         return jax.tree.map(lambda a, b: self.where(chosen, a, b), new, old)
 
-    def while_loop(self, going: Callable[[T], Array], body: Callable[[T], T], state: T) -> T:
+    def while_loop[T](self, going: Callable[[T], Array], body: Callable[[T], T], state: T) -> T:
         while going(state):
             state = body(state)
         return state
 
-    def either(self, condition: Array, if_true: Callable[[], T], if_false: Callable[[], T]) -> T:
+    def either[T](self, condition: Array, if_true: Callable[[], T], if_false: Callable[[], T]) -> T:
         return if_true() if condition else if_false()
 
-    def when(self, needed: Array, compute: Callable[[], T], otherwise: T) -> T:
+    def when[T](self, needed: Array, compute: Callable[[], T], otherwise: T) -> T:
         return self.either(needed, compute, lambda: otherwise)
 
 
@@ -164,7 +163,7 @@ class _Lone(Each):
     def dot(self, left: Array, right: Array) -> float:  # type: ignore[override]
         return left.dot(right.T).item()
 
-    def where(self, condition: bool, if_true: T, if_false: T) -> T:
+    def where[T](self, condition: bool, if_true: T, if_false: T) -> T:
         return if_true if condition else if_false
 
     select = where  # type: ignore[assignment]

@@ -6,6 +6,8 @@ import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 
+lazy from tqdm import tqdm
+
 DELAY = 2.0
 """Seconds."""
 
@@ -26,8 +28,6 @@ def counting(n_models: int) -> Iterator[Callable[[int], None]]:
     elif not is_watched():
         yield lambda count: None
     else:
-        from tqdm import tqdm
-
         with tqdm(total=n_models, unit="model", delay=DELAY, leave=False) as bar:
             lock = threading.Lock()
 

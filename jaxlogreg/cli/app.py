@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Annotated
+lazy from importlib.metadata import version
 
 import typer
 
@@ -18,6 +19,10 @@ from jaxlogreg.cli.options import (
     option,
     with_groups,
 )
+lazy from jaxlogreg.cli.compare import run as run_compare
+lazy from jaxlogreg.cli.evaluate import run as run_evaluate
+lazy from jaxlogreg.cli.fit import FitRequest
+lazy from jaxlogreg.cli.predict import run as run_predict
 
 NOT_CONVERGED = 3
 
@@ -39,8 +44,6 @@ app = typer.Typer(
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
         print("jaxlogreg", version("jaxlogreg"))
         raise typer.Exit
 
@@ -92,8 +95,6 @@ def fit(
       jaxlogreg fit wards.csv --formula "died ~ age + (1 | hospital)"
       jaxlogreg fit exams.txt --target last --solver newton --json
     """
-    from jaxlogreg.cli.fit import FitRequest
-
     method = {"solver": solver, "learning_rate": learning_rate, "firth": firth or None}
     options = given(vars(objective) | method)
     request = FitRequest(options, errors, cv, test_share, seed, stream, save, report, as_json)
@@ -120,9 +121,7 @@ def predict(
       jaxlogreg predict loans.model applicants.csv --keep id --output decisions.csv
       cat applicants.csv | jaxlogreg predict loans.model - --threshold 0.2
     """
-    from jaxlogreg.cli.predict import run
-
-    run(model, file, reading, output, keep, threshold, target)
+    run_predict(model, file, reading, output, keep, threshold, target)
 
 
 @app.command()
@@ -142,9 +141,7 @@ def evaluate(
     Example:
       jaxlogreg evaluate loans.model next-year.csv --threshold 0.2
     """
-    from jaxlogreg.cli.evaluate import run
-
-    run(model, file, reading, threshold, target, as_json)
+    run_evaluate(model, file, reading, threshold, target, as_json)
 
 
 @app.command()
@@ -165,6 +162,4 @@ def compare(
     Example:
       jaxlogreg compare loans.csv --target default --report solvers.html
     """
-    from jaxlogreg.cli.compare import run
-
-    run(file, columns, reading, given(vars(objective)), solvers, report, as_json)
+    run_compare(file, columns, reading, given(vars(objective)), solvers, report, as_json)

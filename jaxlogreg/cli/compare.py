@@ -4,16 +4,16 @@ import warnings
 from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jaxlogreg as jlr
 from jaxlogreg.cli import terminal
 from jaxlogreg.cli.options import Columns, Reading, check_order
 from jaxlogreg.cli.outputs import check_outputs
 from jaxlogreg.cli.training import event_label, read_rows
-
-if TYPE_CHECKING:
-    from jaxlogreg.results.model import Model
+lazy from jaxlogreg.fitting.single import fit_dataset
+lazy from jaxlogreg.results.model import Model
+lazy from jaxlogreg.solvers.rules import SOLVERS, check_solver
 
 
 def run(
@@ -25,14 +25,12 @@ def run(
     report: Path | None,
     as_json: bool,
 ) -> None:
-    from jaxlogreg.solvers.rules import SOLVERS, check_solver
-
     names = [name.strip() for text in solvers or SOLVERS for name in text.split(",") if name]
     for name in names:
         check_solver(name, None)
     check_order(columns, options)
     check_outputs([report], [file])
-    if report:
+    if report:  # A missing library shows before the work.
         from jaxlogreg.cli.report import write_comparison
     records, models = [], {}
     with terminal.progress("Reading") as say:
@@ -62,10 +60,8 @@ def run(
         terminal.show(terminal.aligned(table_rows(records)))
 
 
-def _timed(first: "Model", solver: str, cold: float | None) -> tuple["Model", dict[str, Any]]:
+def _timed(first: Model, solver: str, cold: float | None) -> tuple[Model, dict[str, Any]]:
     """What the first run takes longer than the best later one is its start-up."""
-    from jaxlogreg.fitting.single import fit_dataset
-
     assert first.data is not None
     settings, seconds = replace(first.settings, solver=solver), [cold] if cold else []
     with warnings.catch_warnings():

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,9 +19,11 @@ from jaxlogreg.cli.training import (
     stream_rows,
     with_origin,
 )
-
-if TYPE_CHECKING:
-    from jaxlogreg.cli.findings import Findings
+lazy from jaxlogreg.cli.findings import Findings
+lazy from jaxlogreg.cli.outcomes import Outcomes
+lazy from jaxlogreg.inference.statistics import has_errors
+lazy from jaxlogreg.inputs.dataset import require_weight_kind, weight_kind
+lazy from jaxlogreg.inputs.settings import Settings
 
 _PER_ROW = ("weights", "offset")
 
@@ -74,9 +76,6 @@ class FitRequest:
 
     def _require_weight_kind(self, parts: Iterable[Any]) -> None:
         """Ask before fitting. The first fraction settles it, so a stream is seldom read far."""
-        from jaxlogreg.inputs.dataset import require_weight_kind, weight_kind
-        from jaxlogreg.inputs.settings import Settings
-
         settings, kinds = Settings(), set()
         for rows in () if "weight_kind" in self.options else parts:
             weights = rows.frame[rows.selection.roles["weights"]].to_numpy().astype(float)
@@ -86,12 +85,8 @@ class FitRequest:
         for kind in kinds:
             require_weight_kind(kind)
 
-    def _fit_in_memory(self, file: str, columns: Columns, reading: Reading, say: Any) -> "Findings":
+    def _fit_in_memory(self, file: str, columns: Columns, reading: Reading, say: Any) -> Findings:
         rows = read_rows(file, columns, reading.read_options(), self.errors.cluster)
-        from jaxlogreg.cli.findings import Findings
-        from jaxlogreg.cli.outcomes import Outcomes
-        from jaxlogreg.inference.statistics import has_errors
-
         options = dict(self.options)
         if columns.event:
             options["event"] = event_label(columns.event, rows.labels)
@@ -126,7 +121,7 @@ class FitRequest:
             model, errors, training.confusion(), rows.n_dropped, rows, training, test, path
         )
 
-    def _fit_streamed(self, file: str, columns: Columns, reading: Reading, say: Any) -> "Findings":
+    def _fit_streamed(self, file: str, columns: Columns, reading: Reading, say: Any) -> Findings:
         whole_file = {
             "--formula": columns.formula,
             "--trials": columns.trials,
@@ -141,10 +136,7 @@ class FitRequest:
         with stream_rows(file, columns, reading.read_options()) as stream:
             return self._fit_in_passes(stream, columns, say)
 
-    def _fit_in_passes(self, stream: StreamedRows, columns: Columns, say: Any) -> "Findings":
-        from jaxlogreg.cli.findings import Findings
-        from jaxlogreg.cli.outcomes import Outcomes
-
+    def _fit_in_passes(self, stream: StreamedRows, columns: Columns, say: Any) -> Findings:
         target, roles = str(stream.selection.target), stream.selection.roles
         if columns.weights:
             self._require_weight_kind(stream)

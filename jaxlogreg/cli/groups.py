@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 
-if TYPE_CHECKING:
-    from jaxlogreg.inputs.grouping import Grouping
+lazy from jaxlogreg.inputs.grouping import Grouping
 
 _DAY_AND_TIME = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(?:(\.\d*[1-9])0*|\.0+)?")
 _WHOLE = re.compile(r"(-?)0*(\d+)(?:\.0+)?")
@@ -21,7 +20,7 @@ def as_ids(texts: pl.Series) -> pl.Series:
     return numbers.alias(texts.name) if numbers.cast(pl.String).equals(trimmed) else texts
 
 
-def levels_by_column(grouping: "Grouping") -> dict[str, list[Any]]:
+def levels_by_column(grouping: Grouping) -> dict[str, list[Any]]:
     """Groups that were given as arrays come from columns of their names. Strata have no levels."""
     columns = grouping.columns or tuple((name,) for name in grouping.names)
     found: dict[str, dict[Any, None]] = {name: {} for own in columns for name in own}

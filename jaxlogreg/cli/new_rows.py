@@ -11,6 +11,7 @@ from jaxlogreg.cli.groups import KnownIds, levels_by_column
 from jaxlogreg.cli.selection import response_columns
 from jaxlogreg.results.model import Model
 from jaxlogreg.tabular import files
+lazy from jaxlogreg.tabular.terms import split_sides
 
 # Each row of a chunk has a probability for every class.
 CHUNK_ROWS, CHUNK_PROBABILITIES = 65_536, 2**21
@@ -139,8 +140,6 @@ def target_column(model: Model) -> str | None:
     target, formula = model.schema.target, model.schema.formula
     if target is None or formula is None:
         return target
-    from jaxlogreg.tabular.terms import split_sides
-
     left = split_sides(formula)[0]
     is_plain = left == f"`{target}`" or not set(left) & set("(){}<>=!&|%")
     return target if is_plain else None

@@ -4,12 +4,11 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-if TYPE_CHECKING:
-    from jaxlogreg.tabular.files import ReadOptions
+lazy from jaxlogreg.tabular.files import ReadOptions
 
 
 def option(metavar: str | None, help: str, *flags: str) -> Any:
@@ -94,9 +93,7 @@ class Reading:
         bool | None, option(None, "Whether A and a are two labels.", "--match-case/--ignore-case")
     ] = None
 
-    def read_options(self) -> "ReadOptions":
-        from jaxlogreg.tabular.files import ReadOptions
-
+    def read_options(self) -> ReadOptions:
         return ReadOptions(**given(vars(self)))
 
 

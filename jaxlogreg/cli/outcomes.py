@@ -16,6 +16,7 @@ from jaxlogreg.inputs.labels import encode_counts
 from jaxlogreg.results.model import Model
 from jaxlogreg.tabular.frames import column_values
 from jaxlogreg.tabular.levels import as_categorical
+lazy from jaxlogreg.tabular.formulas import encode_formula
 
 LARGEST_SHOWN_CONFUSION = 30
 
@@ -44,7 +45,7 @@ class Outcomes:
         return cls(model, eta, y.astype(np.intp), weights, n_rows)
 
     @classmethod
-    def of_training(cls, model: Model) -> "Outcomes":
+    def of_training(cls, model: Model) -> Outcomes:
         data = model.data
         assert data is not None
         eta = data.X @ model.coef.T + model.intercept + (0 if data.offset is None else data.offset)
@@ -60,7 +61,7 @@ class Outcomes:
         return cls.of(model, eta[kept], y[kept], weights, trials)
 
     @classmethod
-    def of_rows(cls, model: Model, X: Any, frame: pl.DataFrame, target: str | None) -> "Outcomes":
+    def of_rows(cls, model: Model, X: Any, frame: pl.DataFrame, target: str | None) -> Outcomes:
         """Rows that lack a value are left out. `frame` holds the truth and any weights."""
         schema, target = model.schema, target or target_column(model)
         roles = {role: name for role, name in schema.columns.items() if name in frame.columns}
@@ -79,8 +80,6 @@ class Outcomes:
         if target:
             y = column_values(frame[target])[0]
         else:
-            from jaxlogreg.tabular.formulas import encode_formula
-
             response = encode_formula(f"{schema.target} ~ 1", frame)
             y, trials = response.y, response.columns.get("trials", trials)
         if trials is not None:
@@ -89,7 +88,7 @@ class Outcomes:
         return cls.of(model, eta, actual, weights, None)
 
     @classmethod
-    def joined(cls, parts: Iterable["Outcomes"]) -> "Outcomes":
+    def joined(cls, parts: Iterable[Outcomes]) -> Outcomes:
         parts = [part for part in parts if part.weights.any()]
         if not parts:
             raise ValueError("No row has both its class and every value that the model needs.")

@@ -8,6 +8,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy import matplotlib
+lazy from matplotlib.figure import Figure
 
 from jaxlogreg import plots
 from jaxlogreg.cli import terminal
@@ -123,9 +125,6 @@ def of_comparison(models: dict[str, Model]) -> Iterator[Picture]:
 
 def as_images(pictures: Iterator[Picture]) -> Iterator[tuple[str, str]]:
     """Each caption, with its picture as base64 SVG."""
-    import matplotlib
-    from matplotlib.figure import Figure
-
     for caption, draw, height in pictures:
         figure, svg = Figure((SIZE[0], height), layout="constrained"), io.BytesIO()
         # Text stays text, so the browser's fonts supply any script.

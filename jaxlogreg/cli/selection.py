@@ -8,6 +8,10 @@ from jaxlogreg.tabular.files import resolve_column
 from jaxlogreg.tabular.files.names import IndexName
 from jaxlogreg.tabular.group_terms import GroupTerms, split_groups
 from jaxlogreg.tabular.levels import suggest
+lazy from jaxlogreg.tabular.encoder import columns_of
+lazy from jaxlogreg.tabular.expressions import Expression
+lazy from jaxlogreg.tabular.syntax import called_name, parse
+lazy from jaxlogreg.tabular.terms import expand_terms, split_arguments, split_sides
 
 
 @dataclass(frozen=True)
@@ -104,10 +108,6 @@ def _require_columns(wanted: Iterable[str], names: Sequence[str]) -> None:
 
 def response_columns(response: str, names: Sequence[str]) -> list[str]:
     """The columns behind a formula's left side, such as `delay > 15` or `cbind(won, lost)`."""
-    from jaxlogreg.tabular.expressions import Expression
-    from jaxlogreg.tabular.syntax import called_name, parse
-    from jaxlogreg.tabular.terms import split_arguments
-
     if response in names:
         return [response]
     parts = split_arguments(response) if called_name(parse(response)) == "cbind" else [response]
@@ -117,10 +117,6 @@ def response_columns(response: str, names: Sequence[str]) -> list[str]:
 def _formula_columns(
     formula: str, names: Sequence[str], spare: Sequence[str]
 ) -> tuple[str | None, list[str]]:
-    from jaxlogreg.tabular.encoder import columns_of
-    from jaxlogreg.tabular.expressions import Expression
-    from jaxlogreg.tabular.terms import expand_terms, split_sides
-
     left, right = split_sides(formula)
     response = response_columns(left, names)
     dot = [name for name in spare if name not in response]

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+lazy from tqdm import tqdm
+
 from jaxlogreg.inference.display import printable, text_table
 
 # The library's advice names Python arguments.
@@ -78,8 +80,6 @@ def progress(activity: str, wanted: bool = True) -> Iterator[Callable[[str], Non
     def tick() -> None:
         if done.wait(1):
             return
-        from tqdm import tqdm
-
         with tqdm(desc=current[0], bar_format="{desc} [{elapsed}]", leave=False) as line:
             while not done.wait(0.2):
                 line.set_description_str(current[0])

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -18,9 +18,7 @@ from jaxlogreg.cli.selection import Selection, select
 from jaxlogreg.tabular import files
 from jaxlogreg.tabular.columns import Table
 from jaxlogreg.tabular.levels import as_categorical
-
-if TYPE_CHECKING:
-    from jaxlogreg.results.model import Model
+lazy from jaxlogreg.results.model import Model
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ class TableRows:
     def __len__(self) -> int:
         return len(self.frame)
 
-    def take(self, chosen: np.ndarray) -> "TableRows":
+    def take(self, chosen: np.ndarray) -> TableRows:
         return replace(self, frame=self.frame.filter(chosen))
 
     @property
@@ -89,7 +87,7 @@ class TableRows:
                     f"{':'.join(own)!r} would be unknown: leave out one of the two options."
                 )
 
-    def known_to(self, model: "Model") -> "TableRows":
+    def known_to(self, model: Model) -> TableRows:
         """The rows with no level that the model has never seen, or has left out."""
         assert model.schema.encoder is not None
         table, is_known = Table(self.frame), np.ones(len(self), bool)
@@ -115,7 +113,7 @@ class TableRows:
         per_row = {role: self.frame[name] for role, name in chosen.roles.items()}
         return function(self.X, self.frame[str(chosen.target)], **per_row, **options)
 
-    def fit(self, function: Callable[..., "Model"], **options: Any) -> "Model":
+    def fit(self, function: Callable[..., Model], **options: Any) -> Model:
         return with_origin(self.call(function, **options), self.selection, self.n_dropped)
 
 
@@ -135,19 +133,19 @@ class LibsvmRows:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def take(self, chosen: np.ndarray) -> "LibsvmRows":
+    def take(self, chosen: np.ndarray) -> LibsvmRows:
         return LibsvmRows(self.X[chosen], self.labels.filter(chosen), self.first_index)
 
     def check_clusters(self, holds_out: bool) -> None:
         """There are none."""
 
-    def known_to(self, model: "Model") -> "LibsvmRows":
+    def known_to(self, model: Model) -> LibsvmRows:
         return self
 
     def call(self, function: Callable[..., Any], **options: Any) -> Any:
         return function(self.X, self.labels, **options)
 
-    def fit(self, function: Callable[..., "Model"], **options: Any) -> "Model":
+    def fit(self, function: Callable[..., Model], **options: Any) -> Model:
         model = self.call(function, **options)
         return replace(model, schema=replace(model.schema, first_index=self.first_index))
 
@@ -155,7 +153,7 @@ class LibsvmRows:
 Rows = TableRows | LibsvmRows
 
 
-def with_origin(model: "Model", selection: Selection, n_dropped: int) -> "Model":
+def with_origin(model: Model, selection: Selection, n_dropped: int) -> Model:
     """The model, knowing what `fit_formula` would have told it of the file."""
     if not selection.formula:
         schema = replace(model.schema, target=selection.target, columns=selection.roles)

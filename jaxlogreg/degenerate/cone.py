@@ -5,6 +5,7 @@ non-negative least squares answers to rounding error, and with a direction as it
 """
 
 import numpy as np
+lazy from scipy.optimize import nnls
 
 from jaxlogreg.degenerate.aliasing import NEGLIGIBLE
 
@@ -85,8 +86,6 @@ def _shortfall(rows: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, float]
 
     It lies in the cone, and its product with `target` is minus its squared length.
     """
-    from scipy.optimize import nnls
-
     amounts, _ = nnls(rows.T, target, maxiter=30 * sum(rows.shape))
     return amounts @ rows - target, ROUNDING * (amounts.sum() + np.linalg.norm(target))
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+lazy from scipy import linalg, sparse
 
 from jaxlogreg.degenerate import aliasing
 from jaxlogreg.degenerate.cells import IMPOSSIBLE, Cells
@@ -38,7 +39,7 @@ class Opening:
     dropped: np.ndarray | None = None
 
     @classmethod
-    def of(cls, data: Cells, suspects: np.ndarray) -> "Opening":
+    def of(cls, data: Cells, suspects: np.ndarray) -> Opening:
         problem, width = data.problem, 1 + data.problem.n_columns
         held, centred, center = _open_directions(data, suspects)
         by_class = centred.reshape(len(suspects) - 1, width, -1 if len(held) else 0)
@@ -67,7 +68,7 @@ class Opening:
         margins = np.vstack([margins[moves], side[bounds, None] * basis[bounds]])
         return cls(data, cells, basis, held, margins, bounds)
 
-    def separation(self, theta: np.ndarray) -> "tuple[Opening, np.ndarray] | None":
+    def separation(self, theta: np.ndarray) -> tuple[Opening, np.ndarray] | None:
         """The part that is separated and a direction that shows it, or None. `theta` is a hint."""
         if not self.cells.any():
             return None
@@ -134,8 +135,6 @@ class Opening:
 
         They are fitted exactly, and so tell nothing about any other direction.
         """
-        from scipy import linalg, sparse
-
         chosen = linalg.qr(self.cone.rows.T, mode="r", pivoting=True)[1][: len(self.held)]
         classes, rows = (np.tile(index[chosen], 2) for index in np.nonzero(self.cells))
         own, X = self.data.own(classes, rows), problem.X[rows]

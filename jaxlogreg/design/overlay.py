@@ -16,7 +16,7 @@ class Overlay:
     last: Array
     center: Array
 
-    def window(self, start: Array, size: int, dtype: Any) -> "Overlay":
+    def window(self, start: Array, size: int, dtype: Any) -> Overlay:
         last = lax.dynamic_slice_in_dim(self.last, start, size, 1).astype(dtype)
         return Overlay(self.base.window(start, size, dtype), last, self.center)
 

@@ -19,7 +19,7 @@ class TracedDense:
     values: Array
     center: Array
 
-    def window(self, start: Array, size: int, dtype: Any) -> "TracedDense":
+    def window(self, start: Array, size: int, dtype: Any) -> TracedDense:
         values = lax.dynamic_slice_in_dim(self.values, start, size, 1, allow_negative_indices=False)
         return TracedDense(values.astype(dtype), self.center)
 
@@ -54,7 +54,7 @@ class TracedSparse:
     center: Array
     n_rows: int = static()
 
-    def window(self, start: Array, size: int, dtype: Any) -> "TracedSparse":
+    def window(self, start: Array, size: int, dtype: Any) -> TracedSparse:
         return self
 
     def times(self, theta: Array) -> Array:

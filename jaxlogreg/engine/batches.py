@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -18,8 +18,6 @@ from jaxlogreg.routes.smooth import method_for
 from jaxlogreg.rows.threads import Arithmetic, in_threads
 from jaxlogreg.solvers.start import GivenStart
 
-T = TypeVar("T")
-
 
 @dataclass(frozen=True)
 class Batch:
@@ -33,7 +31,7 @@ class Batch:
     homes: list[Any] | None = None
 
     @classmethod
-    def of(cls, problem: Problem) -> "Batch":
+    def of(cls, problem: Problem) -> Batch:
         return cls(np.broadcast_to(problem.n_rows, problem.n_models), problem.models)
 
 
@@ -81,7 +79,7 @@ def solve_batch(
     return result
 
 
-def map_groups(
+def map_groups[T](
     batch: Batch, work: Callable[[Problem, np.ndarray], T], options: Options
 ) -> Iterator[tuple[np.ndarray, T]]:
     """Call `work(problem, members)` on groups of models with like row counts.

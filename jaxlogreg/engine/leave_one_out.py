@@ -9,6 +9,7 @@ from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
+lazy from scipy import sparse
 
 from jaxlogreg.families import derivatives
 from jaxlogreg.planning.plan import MAX_DENSE_PARAMETERS
@@ -69,8 +70,6 @@ class LeaveOneOut:
         return (np.linalg.pinv(flat * scale, 1e-13, hermitian=True) * scale).reshape(hessian.shape)
 
     def _blocks(self, n_outputs: int) -> Iterator[tuple[slice, Any]]:
-        from scipy import sparse
-
         step = max(BLOCK_ELEMENTS // max(len(self.ridge), n_outputs**2), 256)
         for first in range(0, len(self.weights), step):
             X = self.X[first : first + step]
@@ -83,8 +82,6 @@ class LeaveOneOut:
 
 def _row_space(X: Any, center: Any, ridge: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """n columns, with a ridge of 1, that give the same predictions as all the penalised ones."""
-    from scipy import sparse
-
     is_free = ridge == 0
     X = X - center if isinstance(X, np.ndarray) else sparse.csr_array(X)
     scaled = X * np.where(is_free, np.inf, ridge) ** -0.5

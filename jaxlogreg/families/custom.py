@@ -29,7 +29,7 @@ class Custom(Binary):
     is_likelihood: ClassVar[bool] = False
 
     @classmethod
-    def of(cls, loss: Callable[..., Array], mean: Any) -> "Custom":
+    def of(cls, loss: Callable[..., Array], mean: Any) -> Custom:
         if not callable(loss) or not (mean is None or callable(mean)):
             raise TypeError("from_loss takes functions: loss(eta, y) and perhaps mean(eta)")
         own_mean = sigmoid if mean is None else Frozen(mean, 1)

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from jaxlogreg.backend import Array, Each, namespace, pytree, static
+lazy from jaxlogreg.families.custom import Custom
 
 
 @pytree
@@ -47,17 +48,15 @@ class Family(ABC):
     """The `eta` from which some class has a probability of about 0.9999."""
 
     @staticmethod
-    def from_loss(loss: Callable[..., Array], *, mean: Any = None) -> "Family":
+    def from_loss(loss: Callable[..., Array], *, mean: Any = None) -> Family:
         """A family for two classes, from one row's `loss(eta, y)` as a JAX function.
 
         `y` is 0 or 1, or a share between them, and the loss is never negative. `mean(eta)` is the
         event's probability that predictions give, by default the logistic function.
         """
-        from jaxlogreg.families.custom import Custom
-
         return Custom.of(loss, mean)
 
-    def for_classes(self, n_classes: int, event: int = 1) -> "Family":
+    def for_classes(self, n_classes: int, event: int = 1) -> Family:
         """Of two classes, `event` is the index of the one that the linear predictor favours."""
         return type(self)(n_classes)
 
@@ -75,7 +74,7 @@ class Family(ABC):
         return self.has_soft_labels or not self.is_likelihood
 
     @property
-    def row_model(self) -> "Family":
+    def row_model(self) -> Family:
         """What JAX traces, once for all families that have the same functions of a row."""
         return _prototype(type(self))
 
@@ -113,7 +112,7 @@ class Family(ABC):
         return self.n_fits * self.n_outputs
 
     @property
-    def each_fit(self) -> "Family":
+    def each_fit(self) -> Family:
         return self
 
     @abstractmethod
@@ -198,7 +197,7 @@ class Family(ABC):
         """From the solvers' parameters to `[intercept, *coef]` of the `eta` that predicts."""
         return theta
 
-    def fitted(self, theta: np.ndarray) -> "Family":
+    def fitted(self, theta: np.ndarray) -> Family:
         """With what it needs of the solvers' parameters (..., P) to predict from that `eta`."""
         return self
 

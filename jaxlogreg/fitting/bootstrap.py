@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from jaxlogreg.fitting.many import fit_members
 from jaxlogreg.fitting.single import fit_dataset
@@ -17,9 +18,6 @@ from jaxlogreg.inputs.problem import check_total_size
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.results.model import Model
 from jaxlogreg.results.models import Models
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 MOST_RESAMPLES = 1_000_000
 
@@ -72,7 +70,7 @@ class Bootstrap:
         """How often each row was drawn for one resample."""
         return self._resamples.counts(index)
 
-    def table(self, level: float = 0.95) -> "pd.DataFrame":
+    def table(self, level: float = 0.95) -> pd.DataFrame:
         """Estimates with the resamples' standard deviations and percentile intervals.
 
         An infinite estimate counts as infinite, so separated resamples widen the interval. Those

@@ -6,6 +6,8 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+lazy import narwhals as nw
+lazy import pandas as pd
 
 from jaxlogreg.fitting.many import fit_kinds
 from jaxlogreg.groups.tiles import sort_by_group
@@ -38,8 +40,6 @@ def fit_groups(
     By default the features are all the other columns. Levels and transforms are learned from all
     rows, so every model has the same terms. `names` holds the groups' keys, in sorted order.
     """
-    import narwhals as nw
-
     if (formula is None) == (target is None):
         raise ValueError("Give either a formula or target=")
     settings = Settings.from_keywords(options)
@@ -69,8 +69,6 @@ def fit_groups(
 
 
 def _groups(keys: list[Any], kept: np.ndarray | None) -> tuple[np.ndarray, list[Any]]:
-    import pandas as pd
-
     codes, levels = [], []
     for key in keys:
         values = key.to_numpy() if kept is None else key.to_numpy()[kept]

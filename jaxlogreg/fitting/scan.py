@@ -1,9 +1,10 @@
 """Testing each of many candidate columns beside the same covariates."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from jaxlogreg.engine.batches import Batch, map_groups, solve_batch, solve_together
 from jaxlogreg.fitting import reporting
@@ -24,9 +25,6 @@ from jaxlogreg.routes.direct import objective_of
 from jaxlogreg.solvers.metric import exact_metric
 from jaxlogreg.tabular.frames import column_names, is_frame
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 TILE_ROWS = 128
 """Candidates are transposed this many rows at a time, which stay in the cache."""
 
@@ -40,7 +38,7 @@ def scan(
     offset: Any = None,
     trials: Any = None,
     **options: Any,
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     """Fit `y` on the covariates and one column of `candidates` (n, m), for each column in turn.
 
     Returns one row for each candidate: `term`, `estimate`, `std_error`, `statistic`, the Wald
@@ -59,9 +57,7 @@ def scan(
 
 def _scan(
     candidates: Any, y: Any, covariates: Any, settings: Settings, per_row: dict[str, Any]
-) -> "pd.DataFrame":
-    import pandas as pd
-
+) -> pd.DataFrame:
     if np.any(settings.alpha) or settings.lower is not None or settings.upper is not None:
         raise ValueError("A scan gives p-values, so it takes no penalty and no bounds")
     names = column_names(candidates) if is_frame(candidates) else None

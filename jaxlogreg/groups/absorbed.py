@@ -209,7 +209,7 @@ class Absorbed(Grouped):
         self._point = self._newton(self._first_point(), free[1:], ridge[1:])[0]
         return np.append(0, self._point.coef)
 
-    def _evaluate(self, theta: np.ndarray) -> "_Fit":
+    def _evaluate(self, theta: np.ndarray) -> _Fit:
         point, coef = self._point or self._first_point(), theta[1:]
         if self._is_spanned is None:
             self.project(point.curvature, point.diagonal, STEP_TOLERANCE)

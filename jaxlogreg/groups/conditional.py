@@ -78,7 +78,7 @@ def _tile_sums(tile: _Tile, coef: np.ndarray) -> tuple[float, np.ndarray, np.nda
 
 @dataclass
 class _Fit(GroupFit):
-    source: "Conditional"
+    source: Conditional
     theta: np.ndarray
     loss: float
     gradient: np.ndarray

@@ -135,10 +135,10 @@ class Grouped(Source):
     def rows(self, problem: Problem) -> Rows:
         return self
 
-    def columns(self, index: np.ndarray) -> "Grouped":
+    def columns(self, index: np.ndarray) -> Grouped:
         return type(self)(self.plain.columns(index), self.codes, self.n_nodes)
 
-    def model(self, index: int) -> "Grouped":
+    def model(self, index: int) -> Grouped:
         return self
 
     def in_memory(self, problem: Problem) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+lazy from scipy.sparse.csgraph import connected_components
 
 from jaxlogreg.groups.tiles import sort_by_group
 
@@ -85,8 +86,6 @@ class Levels:
 
     def rank(self) -> int:
         """Exact for two variables. With more, it misses what only three together make redundant."""
-        from scipy.sparse.csgraph import connected_components
-
         rank, ones = self.n_levels, np.ones(len(self.rows))
         for place, own in enumerate(self.others.T):
             pointers = np.pad(self.starts, (0, self.n_levels - self.n_first), "edge")
@@ -95,7 +94,7 @@ class Levels:
             rank -= len(np.unique(labels[self.edges[1 + place] : self.edges[2 + place]]))
         return rank
 
-    def spans(self, size: int) -> list["Span"]:
+    def spans(self, size: int) -> list[Span]:
         """Runs of about `size` rows, which split none of the first variable's levels."""
         cuts = np.unique(self.starts.searchsorted(np.arange(0, len(self.rows), size)))
         cuts = np.hstack([cuts[cuts < self.n_first], self.n_first])

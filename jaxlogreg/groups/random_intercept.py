@@ -45,7 +45,7 @@ class _Tile(NamedTuple):
     def predictors(self, centred: np.ndarray) -> np.ndarray:
         return np.tensordot(centred, self.Z, 1)
 
-    def part(self, groups: Any) -> "_Tile":
+    def part(self, groups: Any) -> _Tile:
         weights = None if self.weights is None else self.weights[groups]
         return _Tile(self.Z[:, groups], self.y[groups], weights, None)
 
@@ -122,7 +122,7 @@ def _integrated(
 class _Fit(GroupFit):
     """The lists have an entry for each tile."""
 
-    source: "RandomIntercept"
+    source: RandomIntercept
     theta: np.ndarray
     loss: float
     gradient: np.ndarray

@@ -1,15 +1,13 @@
 """Groups side by side in rectangles, so that NumPy takes thousands of them in one call."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from jaxlogreg.planning import partition
 from jaxlogreg.rows.threads import in_threads
-
-T = TypeVar("T")
 
 
 def sort_by_group(codes: np.ndarray, n_groups: int) -> tuple[np.ndarray, np.ndarray]:
@@ -53,7 +51,7 @@ def lay_out(codes: np.ndarray, depths: np.ndarray, per_row: int) -> Iterator[Lay
             yield Layout(own, order[starts[own, None] + places * is_row], is_row)
 
 
-class Tiles(Generic[T]):
+class Tiles[T]:
     """What `make` gives for each layout: kept if it is small, and otherwise made for each pass."""
 
     def __init__(self, layouts: list[Layout], make: Callable[[Layout], T], n_columns: int) -> None:

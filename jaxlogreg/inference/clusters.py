@@ -4,6 +4,7 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy import pandas as pd
 
 from jaxlogreg.inputs.alignment import require_aligned
 from jaxlogreg.inputs.dataset import Dataset
@@ -104,8 +105,6 @@ def read_labels(dataset: Dataset, given: Any, option: str) -> RowLabels:
             )
         given = frame[given]
     elif dataset.index is not None and hasattr(type(given), "iloc"):
-        import pandas as pd
-
         is_cut = dataset.kept is not None and len(given) == n_rows
         index = dataset.index[dataset.kept] if is_cut else dataset.index
         require_aligned(data=pd.Series(False, index), **{option: given})
@@ -123,8 +122,6 @@ def read_labels(dataset: Dataset, given: Any, option: str) -> RowLabels:
         levels, codes = np.unique(labels, return_inverse=True)
         codes[labels != labels] = -1
     else:
-        import pandas as pd
-
         codes, levels = pd.factorize(labels)
     if (is_missing := codes[kept] < 0).any():
         row = is_missing.argmax() if dataset.kept is None else dataset.kept[is_missing.argmax()]

@@ -93,12 +93,12 @@ class Covariance:
 
         return at_cuts
 
-    def around(self, meat: np.ndarray) -> "Covariance":
+    def around(self, meat: np.ndarray) -> Covariance:
         """The sandwich with this covariance as its bread. `meat` has the same centre."""
         product = self.flat @ flattened(meat) @ self.flat
         return Covariance(product.reshape(self.matrix.shape), self.center)
 
-    def times(self, factor: np.ndarray | float) -> "Covariance":
+    def times(self, factor: np.ndarray | float) -> Covariance:
         """`factor` is a number, or one for each model."""
         return Covariance(self.matrix * np.reshape(factor, (-1, 1, 1, 1, 1)), self.center)
 

@@ -14,7 +14,7 @@ class ChiSquare(NamedTuple):
     p_value: float
 
     @classmethod
-    def of(cls, statistic: float, df: int) -> "ChiSquare":
+    def of(cls, statistic: float, df: int) -> ChiSquare:
         is_defined = df >= 1 and np.isfinite(statistic)
         return cls(
             statistic, df, float(special.chdtrc(df, max(statistic, 0))) if is_defined else np.nan
@@ -25,7 +25,7 @@ class ChiSquare(NamedTuple):
         return f"χ² = {self.statistic:.3f} on {self.df:,} df, {tail}"
 
     @classmethod
-    def at_edge(cls, statistic: float, df: int) -> "ChiSquare":
+    def at_edge(cls, statistic: float, df: int) -> ChiSquare:
         """Where one of the parameters is a variance that is tested against 0, its least value."""
         fewer = cls.of(statistic, df - 1).p_value if df > 1 else float(statistic <= 0)
         return cls(statistic, df, (cls.of(statistic, df).p_value + fewer) / 2)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+lazy from scipy import sparse
 
 from jaxlogreg.backend import Array
 from jaxlogreg.families import Family
@@ -57,8 +58,6 @@ def score_products(source: Grouped, theta: np.ndarray, copies: Any = None) -> np
 def cluster_products(
     source: Grouped, theta: np.ndarray, codes: np.ndarray, factors: np.ndarray
 ) -> np.ndarray:
-    from scipy import sparse
-
     if (units := source.units) is not None:
         of_unit = np.zeros(units.max() + 1, codes.dtype)
         of_unit[units] = codes

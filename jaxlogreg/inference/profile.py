@@ -71,7 +71,9 @@ def term_tests(problem: Problem, result: Result, column_sets: list) -> list[ChiS
     lost = np.maximum((problem.free & ~result.aliased).sum() - free.sum(1), 0)
     rise = np.zeros(len(free))
     rise[lost > 0] = _increase(_as_fitted(problem, result), result, free[lost > 0])
-    return list(map(ChiSquare.of, rise.tolist(), (lost * problem.family.n_contrasts).tolist()))
+    return list(
+        map(ChiSquare.of, rise.tolist(), (lost * problem.family.n_contrasts).tolist(), strict=True)
+    )
 
 
 def deviance_increase(problem: Problem, result: Result, column_sets: list) -> np.ndarray:

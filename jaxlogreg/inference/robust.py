@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy import sparse
 
 from jaxlogreg.inference import grouped
 from jaxlogreg.inference.clusters import read_design
@@ -154,8 +155,6 @@ def _cluster_meat(
     model: Fitted, training: Training, codes: np.ndarray, factors: np.ndarray, center: np.ndarray
 ) -> np.ndarray:
     """The products of each cluster's sum of scores, times its factor."""
-    from scipy import sparse
-
     problem, X, weights = training.problem, training.problem.X, training.weights
     if problem.is_grouped:
         with Arithmetic():

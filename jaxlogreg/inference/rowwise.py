@@ -30,7 +30,7 @@ class RowFit:
     theta: np.ndarray
 
     @classmethod
-    def of(cls, problem: Problem, theta: np.ndarray) -> "RowFit":
+    def of(cls, problem: Problem, theta: np.ndarray) -> RowFit:
         X: Any = _AllRows(problem.X)
         y = own_labels(problem.y, problem.events, np.float64)
         return cls(problem.family, Block(X, y, None, problem.offset), theta)

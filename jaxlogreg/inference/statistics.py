@@ -90,7 +90,7 @@ class Statistics:
         criterion = price * self.n_parameters - 2 * self.log_likelihood
         return np.where(self.is_penalised, np.nan, criterion)
 
-    def __getitem__(self, index: Any) -> "Statistics":
+    def __getitem__(self, index: Any) -> Statistics:
         parts = {field.name: getattr(self, field.name) for field in fields(self)}
         return replace(self, **{name: own[index] for name, own in parts.items() if own is not None})
 

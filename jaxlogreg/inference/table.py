@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from jaxlogreg.families import Family
 from jaxlogreg.inference import robust
@@ -13,6 +14,7 @@ from jaxlogreg.inference.statistics import has_errors
 from jaxlogreg.inputs.keywords import checking_keywords
 from jaxlogreg.planning.result import Result
 from jaxlogreg.solvers.status import Status
+lazy from jaxlogreg.inference.likelihood_ratio import profile_columns
 
 Columns = dict[str, np.ndarray]
 
@@ -124,8 +126,6 @@ def term_numbers(
         estimates(model.result, model.family, reference), std_error, options.level
     )
     if options.ci == "profile":
-        from jaxlogreg.inference.likelihood_ratio import profile_columns
-
         if kind != "classical" or reference:
             raise ValueError(
                 "ci='profile' rests on the likelihood against the first class, so it does not go "
@@ -149,6 +149,4 @@ def as_rows(columns: Columns) -> list[dict[str, Any]]:
 
 
 def as_frame(columns: Columns) -> Any:
-    import pandas as pd
-
     return pd.DataFrame(columns)

@@ -29,6 +29,10 @@ from jaxlogreg.routes.direct import objective_of
 from jaxlogreg.rows.threads import Arithmetic
 from jaxlogreg.solvers.status import Status
 from jaxlogreg.tabular.frames import is_frame
+lazy from jaxlogreg.tabular.columns import Table
+lazy from jaxlogreg.tabular.encoder import sum_offsets
+lazy from jaxlogreg.tabular.formulas import encode_formula
+lazy from jaxlogreg.tabular.terms import split_sides
 
 _ROLES = ("weights", "offset", "trials")
 
@@ -58,8 +62,6 @@ class Training:
     @cached_property
     def variables(self) -> dict[str, np.ndarray]:
         """The formula's columns for the fitted rows. A large frame may lie on a caller's array."""
-        from jaxlogreg.tabular.columns import Table
-
         data, encoder = self.dataset, self.dataset.schema.encoder
         if data.frame is None or encoder is None:
             raise ValueError("The model holds a variable only transformed: pass the frame as data=")
@@ -196,11 +198,6 @@ def _read_again(model: Fitted, data: Any) -> Dataset:
 
 def _encoded_again(model: Fitted, frame: Any, columns: dict[str, Any]) -> Dataset:
     """The terms are the encoder's, since a saved formula may not read as it did."""
-    from jaxlogreg.tabular.columns import Table
-    from jaxlogreg.tabular.encoder import sum_offsets
-    from jaxlogreg.tabular.formulas import encode_formula
-    from jaxlogreg.tabular.terms import split_sides
-
     schema, encoder, table = model.schema, model.schema.encoder, Table(frame)
     assert encoder is not None and schema.formula is not None
     require_aligned(data=frame, **columns)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy import sparse
 
 from jaxlogreg.inference.covariance import CHUNK_ELEMENTS
 from jaxlogreg.inference.training import Training
@@ -162,8 +163,6 @@ class TrainingVariables:
 
 
 def _with_columns(X: Any, uses: dict[str, Uses], changes: Mapping[str, np.ndarray]) -> Any:
-    from scipy import sparse
-
     columns = [uses[name].own[0] for name in changes]
     values = np.column_stack(list(changes.values())).astype(np.float64)
     if isinstance(X, np.ndarray):

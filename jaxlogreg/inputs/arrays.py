@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import numpy as np
+lazy from scipy import sparse
 
 from jaxlogreg.planning.plan import MAX_PARAMETERS
 from jaxlogreg.tabular.frames import collected, column_values
@@ -74,8 +75,6 @@ def as_matrix(X: Any, name: str = "X") -> Any:
 
 
 def _as_csr(X: Any, name: str) -> Any:
-    from scipy import sparse
-
     if X.ndim == 2 and X.shape[1] > MAX_PARAMETERS:
         raise ValueError(f"{name} has {X.shape[1]:,} columns; the limit is {MAX_PARAMETERS:,}")
     rows = sparse.csr_array(X.reshape(-1, 1) if X.ndim == 1 else X)

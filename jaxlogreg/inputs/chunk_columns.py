@@ -1,14 +1,14 @@
 """The columns of frames that arrive one after another."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from jaxlogreg.inputs.arrays import require_finite
 from jaxlogreg.tabular.levels import MAX_LEVELS, Categorical, OrderedLevels
-
-if TYPE_CHECKING:
-    from jaxlogreg.tabular.encoder import Encoder
+lazy from jaxlogreg.tabular.columns import Table
+lazy from jaxlogreg.tabular.encoder import Encoder, learn_encoder
+lazy from jaxlogreg.tabular.expressions import Expression
 
 
 class Codebook:
@@ -71,8 +71,6 @@ class FrameColumns:
 
     def numbers(self, frame: Any, first_row: int) -> np.ndarray:
         """One column for each of the frame's, with codes in the place of categories."""
-        from jaxlogreg.tabular.columns import Table
-
         table = Table(frame)
         names = list(self._kinds or table.names)
         if not table.n_rows:
@@ -110,10 +108,8 @@ class FrameColumns:
             )
         return values
 
-    def encoder(self, n_rows: int, intercept: bool) -> "Encoder":
+    def encoder(self, n_rows: int, intercept: bool) -> Encoder:
         """What `fit` would learn from all the frames joined."""
-        from jaxlogreg.tabular.encoder import learn_encoder
-        from jaxlogreg.tabular.expressions import Expression
 
         def every_value(kind: Codebook | type) -> Any:
             if not isinstance(kind, Codebook):
@@ -127,7 +123,7 @@ class FrameColumns:
         terms = [(index,) for index in range(len(data))]
         return learn_encoder(expressions, terms, data, None, intercept=intercept)[0]
 
-    def matrix(self, numbers: np.ndarray, encoder: "Encoder") -> Any:
+    def matrix(self, numbers: np.ndarray, encoder: Encoder) -> Any:
         if all(factor.levels is None for factor in encoder.factors):
             return numbers
         values = [

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
+lazy from tqdm import tqdm
 
 from jaxlogreg.inputs import arrays
 from jaxlogreg.inputs.alignment import require_aligned
@@ -28,7 +29,7 @@ class Chunk:
     def __len__(self) -> int:
         return len(self.y)
 
-    def __getitem__(self, rows: np.ndarray) -> "Chunk":
+    def __getitem__(self, rows: np.ndarray) -> Chunk:
         parts = (self.X, self.y, self.weights, self.offset)
         return Chunk(*(None if part is None else part[rows] for part in parts))  # type: ignore[arg-type]
 
@@ -50,8 +51,6 @@ class ChunkReader:
         self._fingerprint: int | None = None
 
     def read(self) -> Iterator[Chunk]:
-        from tqdm import tqdm
-
         self.n_passes += 1
         n_rows = total = 0
         with tqdm(

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
+lazy import pandas as pd
 
 from jaxlogreg.families import Logit
 from jaxlogreg.groups import GROUPED
@@ -19,6 +20,8 @@ from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.planning.problem import Problem, dense_if_cheap
 from jaxlogreg.tabular.frames import collected, encode_frame, is_frame
 from jaxlogreg.tabular.levels import Categorical
+lazy from jaxlogreg.tabular.formulas import encode_formula
+lazy from jaxlogreg.tabular.group_terms import split_groups
 
 _PLAIN = frozenset({type(None), float, np.ndarray})
 WEIGHT_KINDS = ("frequency", "ambiguous", "sampling")
@@ -196,8 +199,6 @@ def with_groups(
 
 
 def refuse_groups(formula: str) -> str:
-    from jaxlogreg.tabular.group_terms import split_groups
-
     if terms := split_groups(formula)[1]:
         raise ValueError(
             f"A model with {KINDS[terms.kind]} takes no path, cross-validation, bootstrap or batch"
@@ -219,9 +220,6 @@ def read_formula(
     context: Mapping[str, Any] | None = None,
 ) -> tuple[Dataset, Settings]:
     """`columns` holds the weights, offset and trials. The formula decides on the intercept."""
-    from jaxlogreg.tabular.formulas import encode_formula
-    from jaxlogreg.tabular.group_terms import split_groups
-
     (rest, terms), data = split_groups(formula), eager(data)
     if not settings.fit_intercept:
         rest += " - 1"
@@ -258,8 +256,6 @@ def read_formula(
 def eager(data: Any) -> Any:
     """A dict of columns, or a lazy frame, as a frame."""
     if isinstance(data, Mapping):
-        import pandas as pd
-
         return pd.DataFrame(data)
     return collected(data)
 

@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from jaxlogreg.inputs.arrays import as_column
 from jaxlogreg.inputs.dataset import Dataset
@@ -74,8 +75,6 @@ def from_pairs(pairs: Iterable[Any], n_rows: int, kept: np.ndarray | None = None
 
 
 def _group_codes(groups: np.ndarray) -> np.ndarray:
-    import pandas as pd
-
     codes = pd.factorize(groups, sort=True)[0]
     if codes.min() < 0:
         raise ValueError("groups has a missing value")

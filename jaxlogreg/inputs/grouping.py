@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from jaxlogreg.families.within import log_odds_within
 from jaxlogreg.inputs.alignment import require_aligned
@@ -120,8 +121,6 @@ def _codes(values: Any) -> Categorical:
         raise ValueError(f"Groups must be one label for each row, not shape {labels.shape}")
     if labels.dtype.kind == "i":
         return as_categorical(labels)
-    import pandas as pd
-
     if labels.dtype.kind == "M":
         labels = labels.astype("datetime64[us]")
     elif labels.dtype == np.float32:  # 0.1 is the same label in either precision

@@ -2,16 +2,18 @@
 
 import functools
 import inspect
+from annotationlib import Format
 from collections.abc import Callable
 from difflib import get_close_matches
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 _ELSEWHERE = {"C": "alpha", "sample_weight": "weights", "cov_type": "cov", "groups": "cluster"}
 
 
-def checking_keywords(function: Function) -> Function:
-    known = dict.fromkeys(name for name in inspect.signature(function).parameters if name != "self")
+def checking_keywords[Function: Callable[..., Any]](function: Function) -> Function:
+    # Evaluating the annotations would load the lazy imports that they name.
+    signature = inspect.signature(function, annotation_format=Format.STRING)
+    known = dict.fromkeys(name for name in signature.parameters if name != "self")
 
     @functools.wraps(function, updated=())
     def checked(*args: Any, **keywords: Any) -> Any:

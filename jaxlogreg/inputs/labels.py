@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+lazy import narwhals as nw
 
 from jaxlogreg.families.softmax import SUM_TOLERANCE
 from jaxlogreg.inputs.arrays import as_column, as_numbers, require_finite
 from jaxlogreg.tabular.frames import collected, column_names, is_frame
 from jaxlogreg.tabular.levels import Categorical, OrderedLevels
+lazy from jaxlogreg.tabular.columns import read_series
 
 MAX_CLASSES = 10_000
 
@@ -109,10 +111,6 @@ def labels_as_codes(y: Any, n_rows: int, first_row: int) -> Categorical:
 
 
 def _declared_levels(y: Any) -> tuple[Any, ...]:
-    import narwhals as nw
-
-    from jaxlogreg.tabular.columns import read_series
-
     if hasattr(y, "categories"):
         return tuple(y.categories)
     y = collected(y)[column_names(y)[0]] if is_frame(y) else y

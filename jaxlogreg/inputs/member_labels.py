@@ -25,7 +25,7 @@ def encode_member_labels(Y: Any, orders: list[Any], event: Any, trials: Any) -> 
     """Each model has its own classes. `orders` has the level order of each, if any has one."""
     if trials is not None:
         if isinstance(Y, list):
-            return MemberLabels(list(map(_shares, Y, trials)), np.array([[0, 1]]), 1)
+            return MemberLabels(list(map(_shares, Y, trials, strict=True)), np.array([[0, 1]]), 1)
         return MemberLabels(_shares(Y, trials), np.array([[0, 1]]), 1)
     sizes = np.array([len(y) for y in Y]) if isinstance(Y, list) else np.full(len(Y), Y.shape[1])
     starts = sizes.cumsum() - sizes
@@ -90,9 +90,9 @@ def _as_ordered(Y: Any, orders: list[Any]) -> tuple[np.ndarray, np.ndarray | Non
     if not (any(orders) or is_mixed):
         values = np.concatenate(Y) if isinstance(Y, list) else Y.ravel()
         return (values, None) if values.dtype.kind in "biuf" else _ranks(values, None)
-    ranks, names = zip(*map(_ranks, Y, orders), strict=True)
-    firsts = np.cumsum([0, *map(len, names)])
-    return np.concatenate(list(map(np.add, ranks, firsts))), np.concatenate(names)
+    ranks, names = zip(*map(_ranks, Y, orders, strict=True), strict=True)
+    firsts = np.cumsum([0, *map(len, names[:-1])])
+    return np.concatenate(list(map(np.add, ranks, firsts, strict=True))), np.concatenate(names)
 
 
 def _ranks(values: np.ndarray, level_order: Any) -> tuple[np.ndarray, np.ndarray]:

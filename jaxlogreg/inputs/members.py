@@ -45,7 +45,7 @@ class Members:
     def __len__(self) -> int:
         return len(self.alpha)
 
-    def kinds(self) -> Iterator[tuple[np.ndarray, "Members"]]:
+    def kinds(self) -> Iterator[tuple[np.ndarray, Members]]:
         """The models that agree in their terms, number of classes and event, and their places."""
         labels, places = self.labels, dict[Any, list[int]]()
         schemas = self.schemas or [self.schema] * len(self)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+lazy from scipy import sparse
 
 from jaxlogreg.inputs.arrays import is_sparse
 from jaxlogreg.inputs.chunks import Chunk
@@ -70,7 +71,5 @@ class Reservoir:
 
 def _joined(parts: list[Any]) -> Any:
     if any(map(is_sparse, parts)):
-        from scipy import sparse
-
         return sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
     return None if parts[0] is None else np.concatenate(parts)

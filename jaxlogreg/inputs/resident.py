@@ -20,6 +20,7 @@ from jaxlogreg.planning.problem import Problem
 from jaxlogreg.routes.compiled import Resident
 from jaxlogreg.rows.devices import DeviceRows, typical_row
 from jaxlogreg.rows.programs import run_compiled
+lazy from jaxlogreg.inputs.hosts import read_own_rows
 
 
 def stays_on_device(X: Any, settings: Settings) -> bool:
@@ -72,8 +73,6 @@ def read_resident(
         data = assemble(X, *arrays.as_column(y, "y", len(X)), schema, settings, **per_row)
         kind = data.weight_kind(settings)
     else:
-        from jaxlogreg.inputs.hosts import read_own_rows
-
         data, kind = read_own_rows(X, sharding, schema, settings, {"y": y, **per_row})
     own = data.unstandardized(settings)
 

@@ -6,12 +6,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+lazy import pandas as pd
 
 from jaxlogreg.inputs.arrays import as_matrix, as_numbers, as_offset, is_sparse
 from jaxlogreg.inputs.grouping import Grouping
 from jaxlogreg.tabular.frames import collected, column_names, column_values, is_frame
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # A dataclass evaluates its annotations, which would load a lazy import.
     from jaxlogreg.tabular.encoder import Encoder
 
 
@@ -24,7 +25,7 @@ class Schema:
     """
 
     n_columns: int
-    encoder: "Encoder | None" = None
+    encoder: Encoder | None = None
     has_offset: bool = False
     formula: str | None = None
     target: str | None = None
@@ -95,6 +96,4 @@ class Schema:
             data = {k: v if v.ndim else v.repeat(n_rows) for k, v in zip(data, parts, strict=True)}
         elif not (isinstance(data, list) and data and isinstance(data[0], Mapping)):
             return data
-        import pandas as pd
-
         return pd.DataFrame(data)

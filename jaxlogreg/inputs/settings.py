@@ -101,7 +101,7 @@ class Settings(Options):
             )
 
     @classmethod
-    def from_keywords(cls, keywords: dict[str, Any]) -> "Settings":
+    def from_keywords(cls, keywords: dict[str, Any]) -> Settings:
         known = [field.name for field in fields(cls)]
         for name in keywords.keys() & KINDS.keys():
             raise TypeError(f"{name}= is an option of fit alone. In fit_formula, it is a term.")

@@ -33,9 +33,9 @@ class NullModel(NamedTuple):
 class Prior(Protocol):
     """A penalty that depends on the rows. Curvature stays that of the loss."""
 
-    def prepared(self, rows: Rows, per_model: Array) -> "Prior": ...
+    def prepared(self, rows: Rows, per_model: Array) -> Prior: ...
 
-    def loss_and_gradient(self, objective: "Objective", theta: Array) -> tuple[Array, Array]:
+    def loss_and_gradient(self, objective: Objective, theta: Array) -> tuple[Array, Array]:
         """As `terms.loss_and_gradient`, with the penalty."""
 
 

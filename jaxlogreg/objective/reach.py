@@ -35,7 +35,7 @@ class Reach(NamedTuple):
     strain: Array
 
     @classmethod
-    def bounded_by(cls, family: Family, drift: Array, move: Array) -> tuple["Reach", Array]:
+    def bounded_by(cls, family: Family, drift: Array, move: Array) -> tuple[Reach, Array]:
         """From the largest changes of any linear predictor; and where those are harmless."""
         drift, move = family.steepness * drift, family.steepness * move
         strain = move * namespace(drift).exp(drift)

@@ -26,7 +26,7 @@ class Firth:
     modelled: Array
     ceiling: Array = None
 
-    def prepared(self, rows: Rows, per_model: Array) -> "Firth":
+    def prepared(self, rows: Rows, per_model: Array) -> Firth:
         """By Hadamard's inequality and p(1 − p) ≤ ¼."""
         xp, squares = namespace(per_model), rows.sum(terms.moments)[1]
         logs = xp.log(xp.where(self.modelled, squares / 4, 1))

@@ -70,15 +70,15 @@ class Penalty:
             by_column = by_column * self.factor
         return by_column if self.unit is None else by_column * self.unit**power
 
-    def models(self, index: Any) -> "Penalty":
+    def models(self, index: Any) -> Penalty:
         unit = self.unit if self.unit is None or len(self.unit) == 1 else self.unit[index]
         return replace(self, alpha=self.alpha[index], unit=unit)
 
-    def columns(self, index: np.ndarray) -> "Penalty":
+    def columns(self, index: np.ndarray) -> Penalty:
         own = {name: getattr(self, name) for name in ("factor", "unit", "lower", "upper")}
         return replace(self, **{k: v[:, index] for k, v in own.items() if v is not None})
 
-    def with_own(self, count: int) -> "Penalty":
+    def with_own(self, count: int) -> Penalty:
         """For the same columns of X, and `count` own parameters."""
 
         def resized(values: np.ndarray | None, filler: float) -> np.ndarray | None:

@@ -32,7 +32,7 @@ class Shape(NamedTuple):
     def n_pairs(self) -> int:
         return self.n_outputs * (self.n_outputs + 1) // 2
 
-    def with_columns(self, count: int) -> "Shape":
+    def with_columns(self, count: int) -> Shape:
         """Of sparse columns, those that matter are the fuller ones."""
         share = count / max(self.n_columns, 1)
         entries = min(self.row_entries * share**0.5, count) if self.is_sparse else count

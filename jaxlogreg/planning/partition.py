@@ -4,12 +4,10 @@ Nothing here depends on the number of cores, so neither do the bits of a result.
 """
 
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from jaxlogreg.planning.costs import Shape
-
-if TYPE_CHECKING:
-    from jaxlogreg.planning.plan import Job, Plan
+lazy from jaxlogreg.planning.plan import Job, Plan
 
 BLOCK_ELEMENTS = 2**19
 """A block of X this large stays in the cache between the two products that read it."""
@@ -59,7 +57,7 @@ class Blocks(NamedTuple):
     is_threaded: bool
 
 
-def host_blocks(job: "Job", has_grams: bool) -> Blocks:
+def host_blocks(job: Job, has_grams: bool) -> Blocks:
     shape, n_copies = job.shape, job.n_models if job.is_stacked else 1
     size = BLOCK_PREDICTORS / (job.n_models * (shape.n_outputs + shape.n_cuts))
     # Each block adds a whole gradient or Gram matrix, which should be the lesser part of its work.
@@ -77,7 +75,7 @@ def host_blocks(job: "Job", has_grams: bool) -> Blocks:
     return Blocks(math.ceil(shape.n_rows / n_blocks), is_threaded)
 
 
-def suits_copy(job: "Job") -> bool:
+def suits_copy(job: Job) -> bool:
     """Whether passes over centred copies of the rows, with a column of ones, repay making them."""
     shape = job.shape
     size = shape.n_rows * shape.n_columns
@@ -105,7 +103,7 @@ class Groups(NamedTuple):
     are_side_by_side: bool
 
 
-def model_groups(job: "Job", plan: "Plan", n_models: int, memory: int | None) -> Groups:
+def model_groups(job: Job, plan: Plan, n_models: int, memory: int | None) -> Groups:
     """`job` and `plan` are those of `SMALL_GROUP` typical models together."""
     shape, n_parameters = job.shape, job.shape.n_parameters
     n_elements = shape.n_rows * shape.n_outputs * (shape.row_entries + 1)

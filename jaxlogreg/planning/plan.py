@@ -77,7 +77,7 @@ class Options:
             self.max_iter is not None and self.max_iter < AMPLE_ITERATIONS
         )
 
-    def unsteered(self) -> "Options":
+    def unsteered(self) -> Options:
         """For a fit to full accuracy on the side, which is not worth a program of its own."""
         return Options(keep_iterates=self.keep_iterates, compile=self.compile and None)
 
@@ -101,7 +101,7 @@ class Job(NamedTuple):
     is_ridge: bool = False
     has_prior: bool = False
 
-    def with_models(self, count: int) -> "Job":
+    def with_models(self, count: int) -> Job:
         shape = self.shape._replace(n_sharing=1 if self.is_stacked else count)
         return self._replace(shape=shape, n_models=count)
 

@@ -29,18 +29,18 @@ class Source(ABC):
     nnz: int | None = None
 
     @abstractmethod
-    def rows(self, problem: "Problem") -> Rows:
+    def rows(self, problem: Problem) -> Rows:
         """Rows whose sums come back as NumPy arrays."""
 
     @abstractmethod
-    def columns(self, index: np.ndarray) -> "Source": ...
+    def columns(self, index: np.ndarray) -> Source: ...
 
     @abstractmethod
-    def model(self, index: int) -> "Source":
+    def model(self, index: int) -> Source:
         """What belongs to one of the one-vs-all models."""
 
     @abstractmethod
-    def in_memory(self, problem: "Problem") -> "Problem | None":
+    def in_memory(self, problem: Problem) -> Problem | None:
         """The same problem with arrays on the host, if it can have them."""
 
 
@@ -174,10 +174,10 @@ class Problem:
         lower, upper = self.penalty.bounds(self.n_columns)
         return self.unrestrained & np.append(True, np.isinf(lower) & np.isinf(upper))
 
-    def with_penalty(self, **changes: Any) -> "Problem":
+    def with_penalty(self, **changes: Any) -> Problem:
         return replace(self, penalty=replace(self.penalty, **changes))
 
-    def with_family(self, family: Family, n_own: int | None = None) -> "Problem":
+    def with_family(self, family: Family, n_own: int | None = None) -> Problem:
         """By default with that family's own parameters."""
         n_own = family.n_own if n_own is None else n_own
         free = np.pad(self.free[:, : 1 + self.n_stored], ((0, 0), (0, n_own)), constant_values=True)
@@ -187,20 +187,20 @@ class Problem:
         """Some columns of X, and then those of the own parameters."""
         return np.append(index, np.arange(self.n_stored, self.n_columns))
 
-    def with_alpha(self, alpha: Any) -> "Problem":
+    def with_alpha(self, alpha: Any) -> Problem:
         return self.with_penalty(alpha=np.broadcast_to(alpha, (self.n_models, 1)).astype(float))
 
-    def with_source(self, source: Source, total_weight: float) -> "Problem":
+    def with_source(self, source: Source, total_weight: float) -> Problem:
         return replace(self, X=source, y=None, offset=None, weights=np.full((1, 1), total_weight))
 
-    def with_rows_of(self, other: "Problem") -> "Problem":
+    def with_rows_of(self, other: Problem) -> Problem:
         return replace(self, X=other.X, y=other.y, weights=other.weights, offset=other.offset)
 
-    def repeated(self, count: int) -> "Problem":
+    def repeated(self, count: int) -> Problem:
         """`count` copies of a single model."""
         return self.models(np.zeros(count, int))
 
-    def models(self, index: Any) -> "Problem":
+    def models(self, index: Any) -> Problem:
         """The models picked by a slice or an array of indices."""
 
         def pick(values: Any) -> Any:
@@ -214,7 +214,7 @@ class Problem:
             *map(pick, (self.free, self.weights, self.offset, self.events, self.last_column)),
         )
 
-    def single(self, index: int) -> "Problem":
+    def single(self, index: int) -> Problem:
         """One model as an ordinary problem: X is (n, d) and y holds its own labels."""
         one = self.models(slice(index, index + 1))
         if self.has_source:
@@ -228,7 +228,7 @@ class Problem:
             events=None,
         )
 
-    def rows(self, index: Any) -> "Problem":
+    def rows(self, index: Any) -> Problem:
         """The rows picked by a slice or an array of indices."""
 
         def pick(values: Any) -> Any:
@@ -238,12 +238,12 @@ class Problem:
         per_row = pick(self.weights), pick(self.offset), self.events, pick(self.last_column)
         return Problem(X, pick(self.y), self.family, self.penalty, self.free, *per_row)
 
-    def without_penalised_columns(self) -> tuple["Problem", np.ndarray]:
+    def without_penalised_columns(self) -> tuple[Problem, np.ndarray]:
         """The first model's other columns, and the places of their parameters in this problem."""
         index = np.flatnonzero(~self.is_penalised[0, 1 : 1 + self.n_columns])
         return self.columns(index), np.append(0, 1 + index)
 
-    def columns(self, index: np.ndarray) -> "Problem":
+    def columns(self, index: np.ndarray) -> Problem:
         """The columns of a shared X that the ascending `index` lists, with all own parameters."""
         if len(index) == self.n_columns:
             return self

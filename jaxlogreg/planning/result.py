@@ -41,7 +41,7 @@ class Result:
     plan: Plan | None = None
 
     @classmethod
-    def of(cls, outcome: Outcome, n_outputs: int, plan: Plan | None = None) -> "Result":
+    def of(cls, outcome: Outcome, n_outputs: int, plan: Plan | None = None) -> Result:
         theta = np.require(outcome.theta.reshape(len(outcome.theta), n_outputs, -1), None, "W")
         return cls(
             theta,
@@ -60,20 +60,20 @@ class Result:
         return flags | {"divergence": np.zeros(shape, np.float32)}
 
     @classmethod
-    def perfect(cls, theta: np.ndarray) -> "Result":
+    def perfect(cls, theta: np.ndarray) -> Result:
         """One model (K, 1 + d) with no rows left to fit."""
         flat, zero = theta.reshape(1, -1), np.zeros((1, 1), np.int32)
         record = history.empty_record(flat, 1, False)
         return cls.of(Outcome(flat, 0.0 * zero, zero, zero + Status.CONVERGED, record), len(theta))
 
     @classmethod
-    def interleave(cls, results: list["Result"]) -> "Result":
+    def interleave(cls, results: list[Result]) -> Result:
         """The first model of each result, then the second of each, and so on."""
         count, length = len(results), len(results[0].cost)
         return cls.concatenate(results)[np.arange(count * length).reshape(count, -1).T.ravel()]
 
     @classmethod
-    def concatenate(cls, results: list["Result"]) -> "Result":
+    def concatenate(cls, results: list[Result]) -> Result:
         slots = results[0].record.shape[1]
         results = [own.with_slots(slots) for own in results]
         joined: Any = {
@@ -82,18 +82,18 @@ class Result:
         }
         return cls(**joined, plan=results[0].plan)
 
-    def blank(self, count: int) -> "Result":
+    def blank(self, count: int) -> Result:
         """Room for `count` models like these."""
         arrays = self._arrays().items()
         empty: Any = {name: np.empty((count, *own.shape[1:]), own.dtype) for name, own in arrays}
         return Result(**empty, plan=self.plan)
 
-    def after(self, earlier: "Result") -> "Result":
+    def after(self, earlier: Result) -> Result:
         """With the iterations of an `earlier` fit counted in."""
         record = history.join_records(earlier.record, self.record, earlier.n_iter[:, None])
         return replace(self, n_iter=earlier.n_iter + self.n_iter, record=record)
 
-    def with_slots(self, slots: int) -> "Result":
+    def with_slots(self, slots: int) -> Result:
         if self.record.shape[1] == slots:
             return self
         return replace(self, record=history.resized(self.record, slots))
@@ -106,10 +106,10 @@ class Result:
         settled = (status == Status.CONVERGED) | (status == Status.INVALID)
         return np.flatnonzero(~settled & (status != Status.ONE_CLASS))
 
-    def __getitem__(self, index: Any) -> "Result":
+    def __getitem__(self, index: Any) -> Result:
         return Result(**{name: own[index] for name, own in self._arrays().items()}, plan=self.plan)
 
-    def __setitem__(self, index: Any, other: "Result") -> None:
+    def __setitem__(self, index: Any, other: Result) -> None:
         for name, own in other.with_slots(self.record.shape[1])._arrays().items():
             getattr(self, name)[index] = own
 

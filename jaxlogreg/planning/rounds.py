@@ -55,7 +55,7 @@ class Round(NamedTuple):
     price: float
     most_steps: int
 
-    def continues(self, earlier: "Round") -> bool:
+    def continues(self, earlier: Round) -> bool:
         return self.is_kept and self[:4] == earlier[:4]
 
 

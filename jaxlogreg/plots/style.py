@@ -3,6 +3,7 @@
 from typing import Any
 
 from matplotlib.axes import Axes
+lazy import matplotlib.pyplot as plt
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#333333")
@@ -30,8 +31,6 @@ def plain(label: Any, longest: int = 44) -> str:
 
 def prepare(ax: Axes | None, x_label: str, y_label: str) -> Axes:
     if ax is None:
-        import matplotlib.pyplot as plt
-
         _, ax = plt.subplots(figsize=SIZE, layout="constrained")
     ax.spines[["top", "right"]].set_visible(False)
     ax.set(xlabel=x_label, ylabel=y_label)

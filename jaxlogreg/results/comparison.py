@@ -4,6 +4,7 @@ from typing import Any
 
 from jaxlogreg.inference.distributions import ChiSquare
 from jaxlogreg.results.model import Model
+lazy from jaxlogreg.inference.nested import compare
 
 
 def lr_test(smaller: Model, larger: Model, *, data: Any = None) -> ChiSquare:
@@ -12,6 +13,4 @@ def lr_test(smaller: Model, larger: Model, *, data: Any = None) -> ChiSquare:
     Firth's estimates are compared by the larger model's penalised likelihood. That needs their
     data, which for saved formula models `data=` supplies.
     """
-    from jaxlogreg.inference.nested import compare
-
     return compare(smaller, larger, data)

@@ -3,6 +3,9 @@
 from typing import Any
 
 import numpy as np
+lazy from sklearn.linear_model import LogisticRegression
+lazy from sklearn.multiclass import OneVsRestClassifier
+lazy from sklearn.preprocessing import LabelBinarizer
 
 
 def to_sklearn(model: Any) -> Any:
@@ -30,10 +33,6 @@ def to_sklearn(model: Any) -> Any:
     if model.family.n_fits == 1:
         return fitted_estimator(model.theta[order], classes, names, n_iter)
 
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.multiclass import OneVsRestClassifier
-    from sklearn.preprocessing import LabelBinarizer
-
     whole = OneVsRestClassifier(LogisticRegression())
     whole.estimators_ = [
         fitted_estimator(theta[None], np.arange(2), names, n_iter) for theta in model.theta[order]
@@ -46,8 +45,6 @@ def fitted_estimator(
     theta: np.ndarray, classes: np.ndarray, names: np.ndarray | None = None, n_iter: int = 0
 ) -> Any:
     """scikit-learn's `LogisticRegression` with these rows of `[intercept, *coef]`."""
-    from sklearn.linear_model import LogisticRegression
-
     estimator = LogisticRegression()
     estimator.coef_, estimator.intercept_ = theta[:, 1:].copy(), theta[:, 0].copy()
     estimator.n_iter_ = np.array([n_iter], np.int32)

@@ -1,7 +1,7 @@
 """A model's methods for tables, tests and effects."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -9,11 +9,16 @@ from jaxlogreg.inference import robust, table, training
 from jaxlogreg.inference.fitted import refuse_groups, require_odds
 from jaxlogreg.inference.table import table_options
 from jaxlogreg.inputs.keywords import checking_keywords
-
-if TYPE_CHECKING:
-    from jaxlogreg.inference.display import Summary
-    from jaxlogreg.inference.distributions import ChiSquare
-    from jaxlogreg.inference.predicted import Interval
+lazy from jaxlogreg.inference.contrasts import contrast
+lazy from jaxlogreg.inference.crossing import GRID, crossing
+lazy from jaxlogreg.inference.display import Summary
+lazy from jaxlogreg.inference.distributions import ChiSquare
+lazy from jaxlogreg.inference.effects import Asked, marginal_effects
+lazy from jaxlogreg.inference.hypotheses import covariance_matrix, wald_test
+lazy from jaxlogreg.inference.influence import influence, residuals
+lazy from jaxlogreg.inference.predicted import Interval, probability_interval
+lazy from jaxlogreg.inference.summary import summarise
+lazy from jaxlogreg.inference.term_tests import drop_terms
 
 
 class Inferring:
@@ -55,10 +60,8 @@ class Inferring:
         columns, _ = table.term_table(self, table_options(*options, **named))
         return table.as_frame(table.odds_ratios(columns))
 
-    def summary(self: Any, *options: Any, **named: Any) -> "Summary":
+    def summary(self: Any, *options: Any, **named: Any) -> Summary:
         """`table`, with its options, and the fit's statistics, to print or show in a notebook."""
-        from jaxlogreg.inference.summary import summarise
-
         return summarise(self, table_options(*options, **named))
 
     def covariance(
@@ -70,8 +73,6 @@ class Inferring:
         data: Any = None,
     ) -> np.ndarray:
         """That of the table's estimates, in their order; for one-vs-all, one for each class."""
-        from jaxlogreg.inference.hypotheses import covariance_matrix
-
         return covariance_matrix(self, robust.choose(self, cov, cluster, data, survey_strata))
 
     def wald_test(
@@ -83,14 +84,12 @@ class Inferring:
         cluster: Any = None,
         survey_strata: Any = None,
         data: Any = None,
-    ) -> "ChiSquare":
+    ) -> ChiSquare:
         """The joint test that linear combinations of the estimates equal `value`.
 
         `hypotheses` is a term's name, a dict of factors like `{"x0": 1, "x1": -1}`, a list of
         those, or a matrix with a column for each row of the table.
         """
-        from jaxlogreg.inference.hypotheses import wald_test
-
         return wald_test(
             self, robust.choose(self, cov, cluster, data, survey_strata), hypotheses, value
         )
@@ -114,8 +113,6 @@ class Inferring:
         Both are values by variable. `at` sets the variables that those interact with, and a list
         of values there gives a row for each.
         """
-        from jaxlogreg.inference.contrasts import contrast
-
         require_odds(self)
         chosen = robust.choose(self, cov, cluster, data, survey_strata)
         against = table.reference_index(self, reference)
@@ -131,8 +128,6 @@ class Inferring:
             test: "lr" for likelihood ratios, or "wald", which is the default for a model that
                 was fitted with robust errors.
         """
-        from jaxlogreg.inference.term_tests import drop_terms
-
         return table.as_frame(drop_terms(self, type, test, data))
 
     @checking_keywords
@@ -160,8 +155,6 @@ class Inferring:
             scale: "difference", or the "ratio" or "odds_ratio" of the average probabilities. For
                 those, a step of 1 stands in for a slope.
         """
-        from jaxlogreg.inference.effects import Asked, marginal_effects
-
         chosen = robust.choose(self, cov, cluster, data, survey_strata)
         rows = training.training_data(self, data)
         asked = Asked(variables, at, by, scale, level)
@@ -169,18 +162,12 @@ class Inferring:
 
     def residuals(self: Any, kind: str = "deviance", *, data: Any = None) -> np.ndarray:
         """For each fitted row, of the kind "deviance", "pearson" or "response"."""
-        from jaxlogreg.inference.influence import residuals
-
         return residuals(self, kind, data)
 
     def leverage(self: Any, *, data: Any = None) -> np.ndarray:
-        from jaxlogreg.inference.influence import influence
-
         return influence(self, data)[0]
 
     def cooks_distance(self: Any, *, data: Any = None) -> np.ndarray:
-        from jaxlogreg.inference.influence import influence
-
         return influence(self, data)[1]
 
     def predict_interval(
@@ -193,10 +180,8 @@ class Inferring:
         cluster: Any = None,
         survey_strata: Any = None,
         data: Any = None,
-    ) -> "Interval":
+    ) -> Interval:
         """`(probability, low, high)`: (n,) for the event, or (n, K) for softmax."""
-        from jaxlogreg.inference.predicted import probability_interval
-
         refuse_groups(self, "intervals for predictions")
         chosen = robust.choose(self, cov, cluster, data, survey_strata)
         eta = self.decision_function(X, offset=offset)
@@ -217,7 +202,6 @@ class Inferring:
         NaN if there is none `within` a range, by default that of the training data. Variables
         that `at` does not set are at their means, or their commonest levels.
         """
-        from jaxlogreg.inference.crossing import GRID, crossing
 
         def predictor(X: Any) -> np.ndarray:
             offsets = None if offset is None else np.full(GRID, offset)

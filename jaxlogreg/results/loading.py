@@ -6,6 +6,7 @@ import warnings
 from jaxlogreg.exceptions import ConvergenceWarning
 from jaxlogreg.inference.fitted import is_unfinished
 from jaxlogreg.results.model import Model
+lazy from jaxlogreg.results.storage.reading import read_model
 
 
 def load(path: str | os.PathLike[str]) -> Model:
@@ -13,8 +14,6 @@ def load(path: str | os.PathLike[str]) -> Model:
 
     A file that is damaged, or from a newer release, raises ValueError.
     """
-    from jaxlogreg.results.storage.reading import read_model
-
     model = Model(**read_model(path))
     if is_unfinished(model):
         warnings.warn(

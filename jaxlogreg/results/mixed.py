@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from jaxlogreg.results.model import Model
 from jaxlogreg.results.models import Models
@@ -61,8 +62,6 @@ class MixedModels(Sequence[Model]):
 
     def table(self, *given: Any, **named: Any) -> Any:
         """As `Models.table`."""
-        import pandas as pd
-
         tables = [(places, part.table(*given, **named)) for places, part in self.parts]
         table = pd.concat(
             own.assign(model=places.repeat(len(own) // max(len(places), 1)))

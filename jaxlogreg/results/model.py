@@ -2,9 +2,10 @@
 
 import os
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from jaxlogreg.inference import group_summary, training
 from jaxlogreg.inference.fitted import term_names
@@ -19,9 +20,9 @@ from jaxlogreg.results.inferring import Inferring
 from jaxlogreg.results.model_base import ModelBase
 from jaxlogreg.solvers.history import History, as_history, used_entries
 from jaxlogreg.solvers.status import Status
-
-if TYPE_CHECKING:
-    from jaxlogreg.inference.distributions import ChiSquare
+lazy from jaxlogreg.inference.distributions import ChiSquare
+lazy from jaxlogreg.results.export import to_sklearn
+lazy from jaxlogreg.results.storage.writing import write_model
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -118,8 +119,6 @@ class Model(ModelBase, Inferring):
     @property
     def group_effects(self) -> dict[str, Any]:
         """For each absorbed or random variable, a pandas Series of its levels' effects."""
-        import pandas as pd
-
         grouping = self.schema.grouping
         parts = (
             zip(grouping.names, grouping.levels, grouping.effects, strict=False) if grouping else ()
@@ -143,7 +142,7 @@ class Model(ModelBase, Inferring):
         """The intraclass correlation: the random intercept's share of the latent variance."""
         return group_summary.intraclass_correlation(self)
 
-    def group_test(self) -> "ChiSquare":
+    def group_test(self) -> ChiSquare:
         """The likelihood-ratio test against no random intercept."""
         return group_summary.group_test(self)
 
@@ -205,14 +204,10 @@ class Model(ModelBase, Inferring):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, without its training rows, to one file that `load` reads."""
-        from jaxlogreg.results.storage.writing import write_model
-
         write_model(self, path)
 
     def to_sklearn(self) -> Any:
         """An equivalent fitted scikit-learn `LogisticRegression`."""
-        from jaxlogreg.results.export import to_sklearn
-
         return to_sklearn(self)
 
     def __repr__(self) -> str:

@@ -23,6 +23,7 @@ from jaxlogreg.results.selection import chosen_places
 from jaxlogreg.solvers.history import History
 from jaxlogreg.solvers.status import Status
 from jaxlogreg.tabular.frames import is_frame
+lazy from jaxlogreg.inference.batched import measure_batch
 
 STATUS_NAMES = np.array([status.name.lower() for status in Status])
 
@@ -61,9 +62,9 @@ class Models(ModelBase):
     def __getitem__(self, index: int | np.integer) -> Model: ...
 
     @overload
-    def __getitem__(self, index: Any) -> "Models": ...
+    def __getitem__(self, index: Any) -> Models: ...
 
-    def __getitem__(self, index: Any) -> "Model | Models":
+    def __getitem__(self, index: Any) -> Model | Models:
         places = chosen_places(index, len(self), self.names)
         return self._model(places) if isinstance(places, int) else self._selection(places)
 
@@ -71,7 +72,7 @@ class Models(ModelBase):
     def _known_statistics(self) -> Statistics | None:
         return self.statistics or vars(self).get("fit_statistics")
 
-    def _selection(self, places: np.ndarray) -> "Models":
+    def _selection(self, places: np.ndarray) -> Models:
         n_fits, known = self.family.n_fits, self._known_statistics
         own = (n_fits * places[:, None] + np.arange(n_fits)).ravel()
         if known is None and not len(places):  # only a model can show the statistics' shapes
@@ -181,8 +182,6 @@ class Models(ModelBase):
         return prediction.blank_missing(np.take_along_axis(self.classes, indices, 1), missing)
 
     def _measure(self, data: Members | Dataset) -> Statistics:
-        from jaxlogreg.inference.batched import measure_batch
-
         is_intact = training.is_intact(self)
         return measure_batch(
             data, self.positions, self.result, self.alpha, self.settings, is_intact

@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from jaxlogreg.inference import display, group_summary
 from jaxlogreg.inference.fitted import shown_columns
@@ -51,8 +52,6 @@ class Comparison:
 
     def to_frame(self) -> Any:
         """The same texts in a pandas frame, with the labels as its index."""
-        import pandas as pd
-
         body = self._cells[1:]
         labels = pd.Index([row[0] for row in body], name="term")
         return pd.DataFrame([row[1:] for row in body], labels, self.header[1:])

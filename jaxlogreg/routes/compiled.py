@@ -90,11 +90,11 @@ class Resident(Source):
     def rows(self, problem: Problem) -> Rows:
         return CompiledRows(self.device_rows(problem))
 
-    def columns(self, index: np.ndarray) -> "Resident":
+    def columns(self, index: np.ndarray) -> Resident:
         X = _take_columns(self.arrays.X, index)
         return Resident(replace(self.arrays, X=X), self.center[:, index])
 
-    def model(self, index: int) -> "Resident":
+    def model(self, index: int) -> Resident:
         if (offset := self.arrays.offset) is None:
             return self
         return replace(self, arrays=replace(self.arrays, offset=offset[:, index : index + 1]))

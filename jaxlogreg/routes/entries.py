@@ -17,7 +17,7 @@ class Entries:
     used: np.ndarray
 
     @classmethod
-    def of(cls, problem: Problem, options: Options) -> "Entries | None":
+    def of(cls, problem: Problem, options: Options) -> Entries | None:
         """None where it would gain nothing."""
         if not may_skip_columns(problem.job, options):
             return None

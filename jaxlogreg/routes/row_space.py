@@ -31,7 +31,7 @@ class RowSpace:
     is_exact: bool
 
     @classmethod
-    def of(cls, problem: Problem) -> "RowSpace | None":
+    def of(cls, problem: Problem) -> RowSpace | None:
         """None where X is not finite."""
         center = center_of(problem)[0]
         scale = (

@@ -44,17 +44,17 @@ class Stream(Source):
         return round(self.n_rows * self.sample.shape.row_entries) if self.sample.is_sparse else None
 
     @functools.cached_property
-    def _rows(self) -> "_FewPasses":
+    def _rows(self) -> _FewPasses:
         return _FewPasses(self)
 
     def rows(self, problem: Problem) -> Rows:
         return self._rows
 
-    def columns(self, index: np.ndarray) -> "Stream":
+    def columns(self, index: np.ndarray) -> Stream:
         narrow = self._through(lambda rows: rows.columns(rows.with_own(index)))
         return replace(narrow, center=self.center[:, index])
 
-    def model(self, index: int) -> "Stream":
+    def model(self, index: int) -> Stream:
         own = slice(index, index + 1)
         totals = terms.Totals(*(sums if len(sums) == 1 else sums[own] for sums in self.totals))
         return replace(self._through(lambda rows: rows.models(own)), totals=totals)
@@ -62,7 +62,7 @@ class Stream(Source):
     def in_memory(self, problem: Problem) -> Problem | None:
         return problem.with_rows_of(self.sample) if self.is_complete else None
 
-    def _through(self, change: Callable[[Problem], Problem]) -> "Stream":
+    def _through(self, change: Callable[[Problem], Problem]) -> Stream:
         return replace(self, read=lambda: map(change, self.read()), sample=change(self.sample))
 
 

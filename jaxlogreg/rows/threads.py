@@ -6,14 +6,11 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
 from threadpoolctl import ThreadpoolController
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 MOST_WAITING = 8
 
@@ -92,7 +89,7 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(n_cores(), "jaxlogreg", lambda: setattr(_here, "is_worker", True))
 
 
-def _submit(work: Callable[..., Result], *args: Any) -> Future[Result]:
+def _submit[Result](work: Callable[..., Result], *args: Any) -> Future[Result]:
     def run() -> Result:
         with Arithmetic():
             return work(*args)
@@ -100,7 +97,9 @@ def _submit(work: Callable[..., Result], *args: Any) -> Future[Result]:
     return _pool(os.getpid()).submit(run)
 
 
-def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def in_threads[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Result]:
     """The results in order. The caller's thread makes the items, and only a few exist at a time."""
     if _here.is_worker:
         yield from map(work, items)
@@ -121,7 +120,7 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
 def added(total: Any, part: Any) -> Any:
     """For arrays, or tuples of them in which any may be None."""
     if isinstance(part, tuple) and total is not None:
-        return getattr(part, "_make", tuple)(map(added, total, part))
+        return getattr(part, "_make", tuple)(map(added, total, part, strict=True))
     return part if total is None else total + part
 
 

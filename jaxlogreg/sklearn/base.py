@@ -11,6 +11,7 @@ from sklearn.utils import check_scalar
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
+lazy import pandas as pd
 
 import jaxlogreg.exceptions
 from jaxlogreg.engine.batches import solve_problem
@@ -124,8 +125,6 @@ class Estimator(linear_model.LogisticRegression):
             )
         matrix, schema = read_features(X, Settings())
         if hasattr(self, "feature_names_in_"):
-            import pandas as pd
-
             row = pd.DataFrame(np.zeros((1, X.shape[1])), columns=self.feature_names_in_)
             schema = read_features(row, Settings())[1]
         self.classes_ = classes

@@ -29,8 +29,6 @@ from jaxlogreg.sklearn.base import (
     is_default,
 )
 
-IS_BEFORE_ALPHA = "alphas" not in linear_model.LogisticRegressionCV().get_params()
-"""Before 1.10, attributes had their legacy shapes and scores ignored class weights."""
 FAST_SCORERS = {
     None: ("accuracy", 1),
     "warn": ("accuracy", 1),
@@ -65,7 +63,7 @@ class LogisticRegressionCV(Estimator, linear_model.LogisticRegressionCV):
         *,
         Cs: Any = 10,
         alphas: Any = 10,
-        l1_ratios: Any = None if IS_BEFORE_ALPHA else (0.0,),
+        l1_ratios: Any = (0.0,),
         fit_intercept: bool = True,
         cv: Any = None,
         dual: bool = False,
@@ -80,7 +78,7 @@ class LogisticRegressionCV(Estimator, linear_model.LogisticRegressionCV):
         refit: bool = True,
         intercept_scaling: float = 1.0,
         random_state: Any = None,
-        use_legacy_attributes: bool = IS_BEFORE_ALPHA,
+        use_legacy_attributes: bool = False,
         device: Any = None,
     ) -> None:
         self.Cs = Cs
@@ -116,7 +114,7 @@ class LogisticRegressionCV(Estimator, linear_model.LogisticRegressionCV):
         alphas, Cs = self._grid()
         candidates = [self._settings(1.0, l1_ratio) for l1_ratio in self._l1_ratios()]
         X, y, data = self._read(X, y, sample_weight)
-        split_params, score_params = self._route(data, sample_weight, params)
+        split_params, score_params = self._route(data, params)
         folds = from_pairs(
             check_cv(self.cv, y, classifier=True).split(X, y, **split_params), len(y)
         )
@@ -146,13 +144,12 @@ class LogisticRegressionCV(Estimator, linear_model.LogisticRegressionCV):
             best = thetas[np.arange(len(folds)), place, step]
             has_class = abs(best[..., :1]) < -NEVER
             self._keep(best.mean(0, where=has_class | ~has_class.any(0)), X.dtype)
-            if is_default(self.Cs, 10) and not IS_BEFORE_ALPHA:
+            if is_default(self.Cs, 10):
                 self._C = 1 / self.alpha_ if self.alpha_ else np.inf
             else:
                 self.alpha_ = 1 / self._C
         self.coefs_paths_ = np.roll(thetas, -1, -1) if self.fit_intercept else thetas[..., 1:]
-        legacy = self.use_legacy_attributes
-        if IS_BEFORE_ALPHA if isinstance(legacy, str) else legacy:
+        if self.use_legacy_attributes is True:
             self._use_legacy_shapes()
         return self
 
@@ -185,9 +182,9 @@ class LogisticRegressionCV(Estimator, linear_model.LogisticRegressionCV):
             raise ValueError(f"l1_ratios must be numbers between 0 and 1, not {self.l1_ratios!r}")
         return list(self.l1_ratios)
 
-    def _route(self, data: Dataset, sample_weight: Any, params: dict[str, Any]) -> tuple[Any, Any]:
+    def _route(self, data: Dataset, params: dict[str, Any]) -> tuple[Any, Any]:
         """The keywords for the splitter, and those for the scorer."""
-        weights = sample_weight if IS_BEFORE_ALPHA else data.weights
+        weights = data.weights
         if sklearn.get_config()["enable_metadata_routing"]:
             routed = process_routing(self, "fit", sample_weight=weights, **params)
             return routed.splitter.split, routed.scorer.score

@@ -20,7 +20,7 @@ class Front(NamedTuple):
     def last_done(self) -> float:
         return self.multiples[self.n_done - 1] if self.n_done else np.inf
 
-    def followed_by(self, new: "Front") -> "Front":
+    def followed_by(self, new: Front) -> Front:
         """Two optima are enough to draw a line through."""
         n_done = min(self.n_done + new.n_done, 2)
         old = slice(self.n_done - max(n_done - new.n_done, 0), self.n_done)
@@ -31,7 +31,7 @@ class Front(NamedTuple):
         )
         return Front(multiples, theta, pulls, n_done)
 
-    def restarted(self, multiple: np.ndarray) -> "Front":
+    def restarted(self, multiple: np.ndarray) -> Front:
         """With the last optimum, or else the first point, as the start at the next `multiple`."""
         own = [max(self.n_done - 1, 0)]
         return Front(multiple, self.theta[own], self.pulls[own], 0)

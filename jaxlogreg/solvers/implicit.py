@@ -5,7 +5,7 @@ many iterations the optimum took.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,10 +17,8 @@ from jaxlogreg.objective.objective import Objective
 from jaxlogreg.solvers.loop import Method, Outcome
 from jaxlogreg.solvers.status import Status
 
-Inputs = TypeVar("Inputs")
 
-
-def differentiable_optimum(
+def differentiable_optimum[Inputs](
     optimise: Callable[[Inputs], Outcome],
     objective_of: Callable[[Inputs], tuple[Objective, Array | None]],
     method: Method,

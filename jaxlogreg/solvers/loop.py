@@ -66,16 +66,16 @@ class Outcome(NamedTuple):
     record: Array
 
     @classmethod
-    def of(cls, each: Each, point: Point, n_iter: Array, status: Array, record: Array) -> "Outcome":
+    def of(cls, each: Each, point: Point, n_iter: Array, status: Array, record: Array) -> Outcome:
         """With arrays for the columns, and NaN for the models that cannot be fitted."""
         failed = (status == Status.INVALID) | (status == Status.ONE_CLASS)
         theta, cost = (each.where(failed, math.nan * own, own) for own in point[:2])
         return cls(theta, each.array(cost), each.array(n_iter), each.array(status), record)
 
-    def part(self, models: slice) -> "Outcome":
+    def part(self, models: slice) -> Outcome:
         return Outcome(*(values[models] for values in self))
 
-    def after(self, earlier: "Outcome") -> "Outcome":
+    def after(self, earlier: Outcome) -> Outcome:
         """On the host, with the iterations of an `earlier` solve counted in."""
         record = history.join_records(earlier.record, self.record, earlier.n_iter)
         return self._replace(n_iter=earlier.n_iter + self.n_iter, record=record)

@@ -99,7 +99,7 @@ def solve_quadratic(
         )
         found = trials[best], slopes[best], gain, face & (room > tried[best]), is_solved
         still = going & each.isfinite(gain) & each.logical_not(is_spent)
-        return _State(*each.select(going, found, old[:5]), still, old.n_solves + 1)
+        return _State._make((*each.select(going, found, old[:5]), still, old.n_solves + 1))
 
     going = target < math.inf
     first = _State(origin, gradient, 0 * each.dot(origin, origin), origin > origin, going, going, 0)

@@ -55,13 +55,13 @@ class Expression:
     states: list[State] = field(default_factory=list)
 
     @classmethod
-    def of_column(cls, name: str) -> "Expression":
+    def of_column(cls, name: str) -> Expression:
         return cls(name, name, ast.Name(name, ast.Load()), [name])
 
     @classmethod
     def parse(
         cls, source: str, columns: Container[str], context: Mapping[str, Any], text: str = ""
-    ) -> "Expression":
+    ) -> Expression:
         """A name is a column, else from the context, else a built-in constant."""
         tree = syntax.parse(text := text or syntax.bracketed(source))
         variables, called = syntax.names_in(tree)
@@ -123,7 +123,7 @@ class Expression:
         }
 
     @classmethod
-    def from_dict(cls, saved: Mapping[str, Any]) -> "Expression":
+    def from_dict(cls, saved: Mapping[str, Any]) -> Expression:
         if "column" in saved:
             return cls.of_column(str(saved["column"]))
         constants = {name: _constant(value, name) for name, value in saved["constants"].items()}
@@ -170,7 +170,9 @@ class _Evaluation:
                 return reduce(combine, (truth(self.visit(operand)) for operand in operands))
             case ast.Compare(first, ops, others):
                 values = [self.visit(operand) for operand in (first, *others)]
-                return reduce(np.logical_and, map(_compare, ops, values, values[1:]))
+                return reduce(
+                    np.logical_and, map(_compare, ops, values[:-1], values[1:], strict=True)
+                )
             case ast.Call(ast.Name(name), args, keywords):
                 named = {str(keyword.arg): self.visit(keyword.value) for keyword in keywords}
                 return self.call(name, [self.visit(arg) for arg in args], named)

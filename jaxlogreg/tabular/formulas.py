@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from jaxlogreg.tabular.columns import Column, Table, Values
 from jaxlogreg.tabular.encoder import Encoder, columns_of, learn_encoder, present_rows, sum_offsets
@@ -46,8 +47,6 @@ def encode_formula(
     """
     target, right = split_sides(formula)
     if isinstance(data, Mapping):
-        import pandas as pd
-
         data = pd.DataFrame(data)
     table, columns = Table(data), columns or {}
 
@@ -138,8 +137,6 @@ def _extra_column(key: str, given: Any, table: Table) -> Column:
         )
     if values.dtype != object:  # Spares those who use Polars the import of pandas.
         return Column(values, values != values)
-    import pandas as pd
-
     return Column(values, pd.isna(values))
 
 

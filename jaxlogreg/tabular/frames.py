@@ -5,22 +5,21 @@ narwhals is imported only once a frame is at hand, so that arrays never pay for 
 
 import sys
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import narwhals as nw
 
 from jaxlogreg.tabular.levels import Categorical, OrderedLevels
-
-if TYPE_CHECKING:
-    from jaxlogreg.tabular.encoder import Encoder
+lazy from jaxlogreg.tabular.columns import Table, read_series
+lazy from jaxlogreg.tabular.encoder import Encoder, Factor, learn_encoder
+lazy from jaxlogreg.tabular.expressions import Expression
 
 
 def is_frame(obj: Any) -> bool:
     """Whether `obj` is a pandas, Polars or Arrow table."""
     if not hasattr(type(obj), "columns"):
         return False
-    import narwhals as nw
-
     return isinstance(nw.from_native(obj, pass_through=True), nw.DataFrame | nw.LazyFrame)
 
 
@@ -36,12 +35,8 @@ def collected(data: Any) -> Any:
     return data.collect() if hasattr(type(data), "collect") and is_frame(data) else data
 
 
-def encode_frame(frame: Any, *, intercept: bool = True) -> tuple["Encoder", Any]:
+def encode_frame(frame: Any, *, intercept: bool = True) -> tuple[Encoder, Any]:
     """Every column as a term. A large X with categories is a CSR array, any other dense."""
-    from jaxlogreg.tabular.columns import Table
-    from jaxlogreg.tabular.encoder import Encoder, Factor, learn_encoder
-    from jaxlogreg.tabular.expressions import Expression
-
     table = Table(frame)
     names = tuple(table.names)
     if names and not table.n_rows:
@@ -70,10 +65,6 @@ def column_values(values: Any) -> tuple[np.ndarray, tuple[Any, ...] | None]:
     if type(values).__name__ in ("Categorical", "CategoricalIndex"):
         values = sys.modules["pandas"].Series(values)
     if hasattr(values, "to_numpy"):
-        import narwhals as nw
-
-        from jaxlogreg.tabular.columns import read_series
-
         series = nw.from_native(values, pass_through=True, allow_series=True)
         if isinstance(series, nw.Series):
             # Dates and UUIDs are no features, but they serve as labels and clusters.

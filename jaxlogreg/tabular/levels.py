@@ -32,7 +32,7 @@ class Categorical:
     declared: bool = True
     ordered: bool = False
 
-    def __getitem__(self, rows: np.ndarray) -> "Categorical":
+    def __getitem__(self, rows: np.ndarray) -> Categorical:
         return replace(self, codes=self.codes[rows])
 
     def counts(self) -> np.ndarray:
@@ -47,7 +47,7 @@ class Categorical:
             return np.array(self.levels)[self.codes]
         return np.array([*self.levels, None], dtype=object)[self.codes]
 
-    def with_levels(self, levels: Sequence[Any], name: str) -> "Categorical":
+    def with_levels(self, levels: Sequence[Any], name: str) -> Categorical:
         """The same values coded against `levels`, which must hold all that occur."""
         if self.levels == tuple(levels):
             return self

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 
 @dataclass(frozen=True)
@@ -19,18 +20,18 @@ class Block:
     values: np.ndarray
 
     @classmethod
-    def of_numbers(cls, values: np.ndarray) -> "Block":
+    def of_numbers(cls, values: np.ndarray) -> Block:
         values = values[:, None] if values.ndim == 1 else values
         return cls(values.shape[1], np.arange(values.shape[1], dtype=np.int32)[None], values)
 
     @classmethod
-    def of_codes(cls, codes: np.ndarray, n_levels: int, *, full: bool) -> "Block":
+    def of_codes(cls, codes: np.ndarray, n_levels: int, *, full: bool) -> Block:
         if full:
             return cls(n_levels, codes[:, None], np.ones((1, 1), dtype=bool))
         # The first level's entry is a zero, and zeros are not stored.
         return cls(n_levels - 1, codes[:, None] - 1, codes[:, None] > 0)
 
-    def __mul__(self, other: "Block") -> "Block":
+    def __mul__(self, other: Block) -> Block:
         """The interaction, in which this block's columns vary fastest, as in R."""
         positions = other.positions[:, :, None] * self.width + self.positions[:, None, :]
         values = np.multiply(other.values[:, :, None], self.values[:, None, :], dtype=np.float64)
@@ -56,8 +57,6 @@ def dense_matrix(
 
 def sparse_matrix(blocks: Sequence[Block], shape: tuple[int, int], rows: np.ndarray | None) -> Any:
     """The same as a canonical CSR array."""
-    from scipy.sparse import csr_array
-
     n_rows = shape[0] if rows is None else len(rows)
     slots = sum(block.positions.shape[1] for block in blocks)
     if n_rows * slots >= 2**31:

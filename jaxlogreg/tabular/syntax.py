@@ -95,7 +95,7 @@ def parse(source: str) -> ast.expr:
     try:
         tree = ast.parse("".join(pieces).strip(), mode="eval").body
         return _restore(tree, atoms, 0)
-    except (SyntaxError, RecursionError, MemoryError, KeyError, ValueError):
+    except SyntaxError, RecursionError, MemoryError, KeyError, ValueError:
         raise refusal from None
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+lazy from scipy.interpolate import BSpline
 
 MAX_DEGREE = 30
 MAX_SPLINE_COLUMNS = 200
@@ -98,8 +99,6 @@ def _learn_bs(
 
 def _splines(knots: list[float], degree: int, intercept: bool, mix: Any = None) -> Any:
     """The B-splines on these knots, or the combinations of them in the columns of `mix`."""
-    from scipy.interpolate import BSpline
-
     degree = _whole(degree, "degree", 1, MAX_DEGREE)
     size = _whole(len(knots) - degree - 1, "the spline's size", 2, 2 * MAX_SPLINE_COLUMNS)
     columns = np.eye(size)[:, 0 if intercept else 1 :]

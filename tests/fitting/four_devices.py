@@ -74,7 +74,9 @@ def fit_many():
         compiled, "run_compiled", lambda *arguments: used.add(current().device) or run(*arguments)
     ):
         models = jlr.fit_many(*sharded(AxisType.Explicit, stack, labels, devices=holders))
-    np.testing.assert_allclose(models.theta, list(map(optimum, stack, labels)), atol=1e-6)
+    np.testing.assert_allclose(
+        models.theta, list(map(optimum, stack, labels, strict=True)), atol=1e-6
+    )
     assert used == set(holders)
     places = [7, 0, 4, 1]
     losses = [derivatives(models.theta[i], stack[i], labels[i])[0] for i in places]

@@ -165,7 +165,6 @@ def test_a_frame_may_be_changed_and_sorted(rows, is_large, request):
         assert_allclose(over_an_array.marginal_effects().estimate, slope, 1e-5)
 
 
-@pytest.mark.skipif(pd.__version__ < "3", reason="needs copy-on-write")
 def test_a_large_frame_as_x_may_be_written_to(rows, all_is_large):
     X, y, _ = rows
     frame = pd.DataFrame(X, columns=list("abc"), copy=True)

@@ -54,7 +54,7 @@ def test_small_separated_problems_all_converge():
     Ys = Xs[..., 0] > np.median(Xs[..., 0], 1, keepdims=True)
     models = jlr.fit_many(Xs, Ys, firth=True)
     assert models.converged.all()
-    assert max(map(distance_from_optimum, models.theta, Xs, Ys)) < 1e-5
+    assert max(map(distance_from_optimum, models.theta, Xs, Ys, strict=True)) < 1e-5
 
 
 def test_many_sparse_columns():

@@ -98,7 +98,9 @@ def test_a_resident_batch_goes_in_groups_that_fit_the_card(programs):
     with counting_waits() as waits:
         models = jlr.fit_many(jnp.asarray(stack), labels, device=SMALL_CARD)
     assert waits.total() <= MOST_WAITS
-    np.testing.assert_allclose(models.theta, list(map(optimum, stack, labels)), atol=1e-6)
+    np.testing.assert_allclose(
+        models.theta, list(map(optimum, stack, labels, strict=True)), atol=1e-6
+    )
     np.testing.assert_allclose(models[39].theta, models.theta[39])
     assert [rows.X.values.shape for rows, *_ in programs] == [(14, 125, 3)] * 3
     lowered_for_cuda(programs[0])

@@ -20,6 +20,7 @@ from jaxlogreg.results.storage.labels import read_labels
 from jaxlogreg.solvers.history import SLOTS
 from jaxlogreg.solvers.status import Status
 from jaxlogreg.tabular.levels import plain_level
+lazy from jaxlogreg.tabular.encoder import encoder_from_dict
 
 _WEIGHT_KINDS = {None: ""} | {kind: kind for kind in WEIGHT_KINDS}
 _FACTS: dict[str, dict[str, type]] = {
@@ -131,8 +132,6 @@ def _statistics(
 def _schema(inputs: dict[str, Any]) -> Schema:
     encoder = None
     if inputs["encoder"] is not None:
-        from jaxlogreg.tabular.encoder import encoder_from_dict
-
         encoder = encoder_from_dict(inputs["encoder"])
         if len(encoder.feature_names) != inputs["n_columns"]:
             raise ValueError("its columns and coefficients do not agree")

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import jax
 import jax.numpy as jnp
 import numpy as np
+lazy import optax
 
 from jaxlogreg.backend import Array, Each, pytree, static
 from jaxlogreg.solvers.rule import Rule, View
@@ -27,7 +28,7 @@ class OptaxOptimiser(Rule):
     max_iter: ClassVar[int] = 10_000
 
     @classmethod
-    def of(cls, optimiser: Any) -> "OptaxOptimiser":
+    def of(cls, optimiser: Any) -> OptaxOptimiser:
         """With the first optimiser that was built alike, whose programs then serve this one too."""
         return cls(_slot(_recipe(optimiser, 0)).setdefault("first", optimiser))
 
@@ -35,8 +36,6 @@ class OptaxOptimiser(Rule):
         return zero, jax.vmap(self.optimiser.init)(zero)
 
     def direction(self, view: View, memory: Any) -> tuple[Array, Any]:
-        import optax
-
         optimiser = optax.with_extra_args_support(self.optimiser)
 
         def update(model: Array, position: Array, gradient: Array, cost: Array, state: Any) -> Any:
