@@ -74,7 +74,7 @@ class Cells:
         offset = 0.0 if problem.offset is None else problem.offset
         return replace(problem, offset=np.where(cells[None], IMPOSSIBLE, offset))
 
-    def _keeping(self, is_kept: np.ndarray) -> Problem:
+    def _keeping(self, is_kept: np.ndarray | np.bool) -> Problem:
         problem = self.problem
         weights = np.ones((1, problem.n_rows)) if problem.weights is None else problem.weights
         return replace(problem, weights=weights * is_kept)

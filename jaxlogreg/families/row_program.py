@@ -33,7 +33,7 @@ _ELEMENTWISE |= {
     "and": operator.and_,
     "or": operator.or_,
 }
-_REDUCTIONS = {"reduce_sum": np.add.reduce, "reduce_max": np.maximum.reduce}
+_REDUCTIONS: dict[str, Any] = {"reduce_sum": np.add.reduce, "reduce_max": np.maximum.reduce}
 _NEUTRAL = {"add": 0, "add_any": 0, "mul": 1}
 REUSE_FROM = 2**12
 """From this many numbers, writing over an operand is faster than making a new array."""

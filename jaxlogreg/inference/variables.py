@@ -158,7 +158,7 @@ class TrainingVariables:
                 schema.offset(own, own[given] if given in changes else 0, n_rows, 1)
                 for own in (rows | changes, rows)
             )
-            shift = moved - fitted  # type: ignore[operator]
+            shift = moved - fitted  # type: ignore[assignment, operator]
         return dense_if_cheap(schema.matrix(self._all_values | changes)[0]), shift
 
 

@@ -53,7 +53,7 @@ def encode_member_labels(Y: Any, orders: list[Any], event: Any, trials: Any) -> 
     for index in np.flatnonzero(is_valid & ~has_two).tolist():
         rows = slice(starts[index], starts[index] + sizes[index])
         own = np.unique(values[rows])
-        is_valid[index] = 2 < len(own) <= most_classes(sizes[index]) and not (own % 1).any()
+        is_valid[index] = 2 < len(own) <= most_classes(len(values[rows])) and not (own % 1).any()
         if is_valid[index]:
             counts[index], wider[index] = len(own), (rows, own)
     if wider and event is not None:
