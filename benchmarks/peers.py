@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from benchmarks import gpu
 from benchmarks.problem import FLIGHT_FORMULA, Answer, Problem, Run, stack_theta
 
 
@@ -237,19 +236,14 @@ PEERS = {
         f"cv-{solver}": Peer(f"scikit-learn `{solver}`", partial(scikit_learn_cv, solver), 3)
         for solver in ("lbfgs", "newton-cholesky")
     },
-    **{
-        f"gpu-{solver}": Peer(f"scikit-learn `{solver}`", partial(gpu.scikit_learn, solver), 3)
-        for solver in ("lbfgs", "newton-cg")
-    },
-    "torch": Peer("PyTorch L-BFGS", gpu.torch_lbfgs, 3),
     "newton-cd": Peer("scikit-learn `newton-cd`", scikit_learn_path, 3),
     "onedal": Peer("oneDAL", one_by_one(onedal), 3, apart=True),
-    "glum": Peer("glum", one_by_one(glum)),
-    "glum-formula": Peer("glum", glum_formula),
+    "glum": Peer("glum", one_by_one(glum), apart=True),
+    "glum-formula": Peer("glum", glum_formula, apart=True),
     "liblinear": Peer("LIBLINEAR", one_by_one(liblinear)),
     "statsmodels": Peer("statsmodels", one_by_one(statsmodels), 1),
     "statsmodels-formula": Peer("statsmodels", statsmodels_formula, 1),
-    "firthmodels": Peer("firthmodels", one_by_one(firthmodels), 1),
+    "firthmodels": Peer("firthmodels", one_by_one(firthmodels), 1, apart=True),
     "adelie": Peer("adelie", adelie, 4, apart=True),
     "glmnet": Peer("glmnet", glmnet, 6, times_itself=True),
 }

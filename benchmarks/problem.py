@@ -26,7 +26,6 @@ class Problem:
     labels: Any = None  # each row's group (groups), fold (cv) or factor levels (formula)
     candidates: Any = None  # scan: the columns to test; X holds the covariates
     resamples: int = 0  # bootstrap
-    on_card: bool = False  # contenders put the data on a GPU before they are timed
 
     @cached_property
     def n_models(self) -> int:

@@ -17,7 +17,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks import gpu
 from benchmarks.data import NoPublicData
 from benchmarks.peers import PEERS
 from benchmarks.problem import Problem
@@ -81,8 +80,6 @@ class Runner:
     def run(self, name: str) -> dict[str, Any]:
         workload = WORKLOADS[name]
         row: dict[str, Any] = {"workload": name}
-        if workload.needs_card and not gpu.has_card():
-            return row | {"skipped": "JAX finds no GPU"}
         try:
             folder = self.prepare(name)
         except NoPublicData as reason:
@@ -156,12 +153,10 @@ class Runner:
         with tempfile.NamedTemporaryFile("r") as output:
             request |= {"contender": contender, "folder": str(folder), "output": output.name}
             command = [python, "-m", "benchmarks.worker", json.dumps(request)]
-            # scikit-learn takes a GPU's arrays only if SciPy starts with this.
-            array_api = {"SCIPY_ARRAY_API": "1"} if contender.startswith("gpu-") else {}
             worker = subprocess.Popen(
                 command,
                 cwd=ROOT,
-                env=os.environ | NO_DISK_CACHE | array_api,
+                env=os.environ | NO_DISK_CACHE,
                 stdout=sys.stderr,
                 start_new_session=True,
             )

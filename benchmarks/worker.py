@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks import data, gpu
+from benchmarks import data
 from benchmarks.accuracy import Verdict, judge
 from benchmarks.peers import LOOPED_JOBS, PEERS, Peer, Settings
 from benchmarks.problem import Answer, Problem, Run
@@ -51,7 +51,7 @@ def time_ours(problem: Problem, check: Check, call: str, compile: bool) -> Findi
     """The first call at the defaults, and the warm time with and without `compile=True`."""
     from benchmarks.ours import CALLS, NO_COMPILE_OPTION
 
-    prepare = gpu.ours if problem.on_card else CALLS[call or problem.job]
+    prepare = CALLS[call or problem.job]
     prepare(data.tiny(problem)).call()
     run = prepare(problem)
     finding: Finding = {}
@@ -101,9 +101,7 @@ def search(
 ) -> Iterator[Finding]:
     """The loosest accurate tolerance, under each way of using the two cores."""
     layouts = [(2, 1), (1, 1)]
-    if problem.on_card:
-        layouts = [(2, 1)]
-    elif problem.job in (*LOOPED_JOBS, "cv"):
+    if problem.job in (*LOOPED_JOBS, "cv"):
         layouts = [(1, 2), (2, 1)]  # forking comes first: it is unsafe once OpenMP has run
     elif peer.times_itself:
         layouts = [(1, 1)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from benchmarks import data, gpu, sweep_data
+from benchmarks import data, sweep_data
 from benchmarks.problem import Problem
 
 
@@ -16,7 +16,6 @@ class Workload:
     peers: str  # keys of `peers.PEERS`, the expected fastest first
     stride: int = 1  # peers that loop fit one model in this many, and their time is scaled up
     call: str = ""  # a key of `ours.CALLS`, where it is not the job's usual call
-    needs_card: bool = False
     patience: float = math.inf  # seconds, after which a peer's trial is abandoned
 
 
@@ -55,9 +54,6 @@ WORKLOADS = {
     "tall-table": Workload(partial(data.dense, 1_000_000, 50, 0.8, job="table"), "statsmodels"),
     "firth": Workload(partial(data.dense, 20_000, 30, 0.8, job="firth"), "firthmodels"),
     "cv": Workload(data.cross_validation, "cv-newton-cholesky cv-lbfgs"),
-    "gpu-tall": Workload(gpu.tall, "torch gpu-lbfgs gpu-newton-cg", needs_card=True),
-    "gpu-many": Workload(gpu.many, "", needs_card=True),
-    "gpu-ovr": Workload(gpu.one_vs_all, "torch", needs_card=True),
 }
 
 
