@@ -131,6 +131,9 @@ def evaluate(
     model: ModelFile,
     file: DataFile,
     threshold: Threshold = 0.5,
+    false_positive_cost: Annotated[float | None, option("C", "What a false alarm costs.")] = None,
+    false_negative_cost: Annotated[float | None, option("C", "What a missed event costs.")] = None,
+    bins: Annotated[int, typer.Option(min=1, metavar="N", help="Groups for calibration.")] = 10,
     target: Target = None,
     as_json: AsJson = False,
     reading: Reading,
@@ -138,10 +141,12 @@ def evaluate(
     """Score a model on rows whose classes are known.
 
     \b
-    Example:
+    Examples:
       jaxlogreg evaluate loans.model next-year.csv --threshold 0.2
+      jaxlogreg evaluate loans.model next-year.csv --false-negative-cost 5
     """
-    run_evaluate(model, file, reading, threshold, target, as_json)
+    costs = given({"false_positive": false_positive_cost, "false_negative": false_negative_cost})
+    run_evaluate(model, file, reading, threshold, costs or None, bins, target, as_json)
 
 
 @app.command()

@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from jaxlogreg.cli.outcomes import Outcomes, accuracy, scores_as_text
 from jaxlogreg.cli.training import Rows
 from jaxlogreg.inference import robust
 from jaxlogreg.inference.display import Summary
 from jaxlogreg.inference.fitted import is_unfinished
 from jaxlogreg.inference.statistics import has_errors
+from jaxlogreg.results.evaluation import evaluate
 from jaxlogreg.results.model import Model
 from jaxlogreg.results.models import Models
+from jaxlogreg.results.outcomes import Outcomes
 
 _FIELDS = (
     *("status", "converged", "n_iter", "cost", "alpha", "classes", "event", "aliased", "separated"),
@@ -41,8 +42,12 @@ class Findings:
     @cached_property
     def summary(self) -> Summary:
         summary = self.model.summary(**self.errors)
-        right = "Accuracy", f"{accuracy(self.confusion):.2%} of the fitted rows"
+        right = "Accuracy", f"{self.accuracy:.2%} of the fitted rows"
         return replace(summary, measures=[*summary.measures, right])
+
+    @property
+    def accuracy(self) -> float:
+        return self.confusion.trace() / self.confusion.sum()
 
     @property
     def is_finished(self) -> bool:
@@ -57,7 +62,7 @@ class Findings:
     def text(self) -> str:
         parts = [str(self.summary)]
         if self.test:
-            parts.append("Held-out rows\n" + scores_as_text(self.model, self.test.scores()))
+            parts.append(f"Held-out rows\n{evaluate(self.test, self.model.classes)}")
         return "\n\n".join(parts)
 
     def record(self) -> dict[str, Any]:
@@ -65,17 +70,21 @@ class Findings:
         record = {name: getattr(model, name) for name in _FIELDS} | {
             "target": model.schema.target,
             "family": model.settings.family or "logit",
+            "l1_ratio": model.settings.l1_ratio,
             "solver": model.settings.solver,
             "n_dropped": self.n_dropped,
-            "accuracy": accuracy(self.confusion),
+            "accuracy": self.accuracy,
             "terms": self.terms,
         }
         if model.family.is_ordered:
             record["thresholds"] = model.thresholds
         record |= _of_groups(model)
         if model.cv:
-            record["cv"] = {name: v for name, v in vars(model.cv).items() if name != "scores"}
-        return record | ({"test": self.test.scores()} if self.test else {})
+            found = vars(model.cv).items()
+            record["cv"] = {name: v for name, v in found if name not in ("scores", "by_l1_ratio")}
+        if self.test:
+            record["test"] = evaluate(self.test, model.classes).to_dict()
+        return record
 
 
 def _of_groups(model: Model) -> dict[str, Any]:

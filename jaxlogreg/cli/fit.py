@@ -20,10 +20,11 @@ from jaxlogreg.cli.training import (
     with_origin,
 )
 lazy from jaxlogreg.cli.findings import Findings
-lazy from jaxlogreg.cli.outcomes import Outcomes
+lazy from jaxlogreg.cli.outcomes import of_rows, of_training
 lazy from jaxlogreg.inference.statistics import has_errors
 lazy from jaxlogreg.inputs.dataset import require_weight_kind, weight_kind
 lazy from jaxlogreg.inputs.settings import Settings
+lazy from jaxlogreg.results.outcomes import Outcomes
 
 _PER_ROW = ("weights", "offset")
 
@@ -112,13 +113,13 @@ class FitRequest:
             known = held_out.known_to(model)
             if n_new := len(held_out) - len(known):
                 terminal.tell(f"Held-out rows not scored, as the fit lacks their level: {n_new:,}.")
-            test = Outcomes.joined([Outcomes.of_rows(model, known.X, known.frame, known.target)])
+            test = Outcomes.joined([of_rows(model, known.X, known.frame, known.target)])
         errors = given(vars(self.errors) | {"cluster": rows.cluster})
         if not has_errors(model.result, model.fit_statistics.is_penalised).all():
             errors.pop("cluster", None)  # The clusters served to hold rows out.
-        training = Outcomes.of_training(model)
+        training = of_training(model)
         return Findings(
-            model, errors, training.confusion(), rows.n_dropped, rows, training, test, path
+            model, errors, training.confusion, rows.n_dropped, rows, training, test, path
         )
 
     def _fit_streamed(self, file: str, columns: Columns, reading: Reading, say: Any) -> Findings:
@@ -158,8 +159,8 @@ class FitRequest:
         if stream.n_dropped:
             terminal.tell(f"Left out {stream.n_dropped:,} rows for missing values.")
         say("Scoring")
-        parts = (Outcomes.of_rows(model, rows.X, rows.frame, target) for rows in stream)
-        confusion = np.asarray(sum(part.confusion() for part in parts))
+        parts = (of_rows(model, rows.X, rows.frame, target) for rows in stream)
+        confusion = np.asarray(sum(part.confusion for part in parts))
         return Findings(model, given(vars(self.errors)), confusion, stream.n_dropped)
 
 

@@ -10,8 +10,8 @@ import polars as pl
 from jaxlogreg.cli.groups import KnownIds, levels_by_column
 from jaxlogreg.cli.selection import response_columns
 from jaxlogreg.results.model import Model
+from jaxlogreg.results.truth import target_column
 from jaxlogreg.tabular import files
-lazy from jaxlogreg.tabular.terms import split_sides
 
 # Each row of a chunk has a probability for every class.
 CHUNK_ROWS, CHUNK_PROBABILITIES = 65_536, 2**21
@@ -93,6 +93,10 @@ class NewRows:
             )
         return dict.fromkeys(names)
 
+    def has_truth(self, chunk: Chunk) -> bool:
+        """Whether any of its rows has a class."""
+        return self._is_libsvm or len(chunk.frame[list(self._truth_columns())].drop_nulls()) > 0
+
     def _truth_columns(self) -> dict[str, Any]:
         schema = self._model.schema
         columns: dict[str, Any] = {}
@@ -104,7 +108,7 @@ class NewRows:
                 columns[weights] = None
             except ValueError:
                 pass  # `evaluate` says that the scores are unweighted.
-        if target := self.target or target_column(self._model):
+        if target := self.target or target_column(schema):
             return columns | {target: self._model.classes.tolist()}
         if not schema.target:
             raise ValueError("The model does not know its target's column: pass --target.")
@@ -133,19 +137,3 @@ def why_unscored(model: Model) -> str:
     if model.n_left_out:
         return " That includes rows of absorbed levels that had only one outcome in the fit."
     return ""
-
-
-def target_column(model: Model) -> str | None:
-    """The target, unless a formula computes it."""
-    target, formula = model.schema.target, model.schema.formula
-    if target is None or formula is None:
-        return target
-    left = split_sides(formula)[0]
-    is_plain = left == f"`{target}`" or not set(left) & set("(){}<>=!&|%")
-    return target if is_plain else None
-
-
-def class_names(model: Model) -> list[str]:
-    return [
-        str(int(label) if isinstance(label, float) else label) for label in model.classes.tolist()
-    ]

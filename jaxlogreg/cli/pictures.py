@@ -46,8 +46,9 @@ def of_fit(found: Findings) -> Iterator[Picture]:
         )
     if model.is_binary and (outcomes := found.test or found.training):
         which = "held-out" if found.test else "fitted"
-        chances = outcomes.probabilities[:, model.event_index]
-        observed = outcomes.actual == model.event_index, chances, outcomes.weights
+        ranking = outcomes.by_probability[0]
+        is_event = np.repeat([True, False], len(ranking.scores))
+        observed = is_event, np.tile(ranking.scores, 2), np.r_[ranking.events, ranking.others]
         yield Picture(f"ROC curve on the {which} rows.", partial(plots.roc, *observed))
         # A stratum's probabilities add up to 1, however many events it has.
         if not (grouping and grouping.kind == "strata"):
@@ -91,7 +92,7 @@ def _of_columns(found: Findings, X: Any, labels: Any) -> Iterator[Picture]:
     names = [name for name in number_columns(model) if X[name].n_unique() > 2]
     group = " The group's effect is 0." * bool(model.schema.grouping)
     if labels is None and model.data.trials is None and found.training:
-        labels = model.classes[found.training.actual]
+        labels = model.classes[found.training.shares.argmax(1)]
     if len(names) == 2 and labels is not None and len(model.classes) <= len(COLOURS):
         yield Picture(
             "The rows by class, and the decision boundary."

@@ -9,10 +9,11 @@ import polars as pl
 
 import jaxlogreg as jlr
 from jaxlogreg.cli import terminal
-from jaxlogreg.cli.new_rows import Chunk, NewRows, class_names, predictors, why_unscored
+from jaxlogreg.cli.new_rows import Chunk, NewRows, predictors, why_unscored
 from jaxlogreg.cli.options import Reading
 from jaxlogreg.cli.outputs import check_outputs
 from jaxlogreg.cli.selection import listed_columns
+from jaxlogreg.results.evaluation import class_names
 from jaxlogreg.results.model import Model
 from jaxlogreg.results.storage.atomic import replacing
 from jaxlogreg.tabular.files import carried_name
@@ -38,7 +39,8 @@ def run(
     model = jlr.load(model_file)
     rows = NewRows(model, file, reading.read_options(), target)
     kept = listed_columns(rows.names, keep)
-    names = distinct_names([*kept, "predicted", *(f"p_{name}" for name in class_names(model))])
+    chances = [f"p_{name}" for name in class_names(model.classes)]
+    names = distinct_names([*kept, "predicted", *chances])
     header = pl.DataFrame([[name] for name in as_cells(pl.Series(names))], orient="col")
     n_rows = n_blank = 0
     with (
@@ -65,7 +67,7 @@ def predictions(model: Model, chunk: Chunk, kept: list[str], threshold: float) -
     index = pl.Series(model.family.class_indices(eta, threshold))
     index = index.set(pl.Series(np.isnan(chances[:, 0])), None)
     columns = [as_cells(chunk.frame[carried_name(name)]) for name in kept]
-    columns.append(as_cells(pl.Series(class_names(model))).gather(index))
+    columns.append(as_cells(pl.Series(class_names(model.classes))).gather(index))
     columns += [pl.Series(column, nan_to_null=True) for column in chances.T]
     return pl.DataFrame({str(position): column for position, column in enumerate(columns)})
 

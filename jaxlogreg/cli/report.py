@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from jaxlogreg.cli import pictures
 from jaxlogreg.cli.findings import Findings
-from jaxlogreg.cli.outcomes import LARGEST_SHOWN_CONFUSION, confusion_rows, score_rows
 from jaxlogreg.inference.display import printable
+from jaxlogreg.results.evaluation import evaluate
 from jaxlogreg.results.model import Model
 from jaxlogreg.results.storage.atomic import replacing
 from jaxlogreg.tabular.files.source import import_extra
@@ -34,11 +34,11 @@ def write_fit(path: Path, file: str, found: Findings) -> None:
         Table("Coefficients", summary.cells, True, True, summary.n_labels),
     ]
     if outcomes := found.test or found.training:
-        scores, which = outcomes.scores(), "held-out" if found.test else "fitted"
-        tables.append(Table(f"Scores on the {which} rows", score_rows(scores)))
-        if (n_classes := len(found.model.classes)) <= LARGEST_SHOWN_CONFUSION:
-            rows = confusion_rows(found.model, scores["confusion"])
-            tables.append(Table("Confusion matrix", rows, True, n_classes > 4))
+        shown = evaluate(outcomes, found.model.classes).tables()
+        which = "held-out" if found.test else "fitted"
+        tables.append(Table(f"Scores on the {which} rows", shown["Scores"]))
+        if rows := shown.get("Confusion matrix"):
+            tables.append(Table("Confusion matrix", rows, True, len(found.model.classes) > 4))
     title = f"{summary.title}: {target}" if target else summary.title
     _write(path, title, file, summary.notes, tables, pictures.of_fit(found))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -13,22 +14,23 @@ from jaxlogreg.fitting import reporting
 from jaxlogreg.fitting.folds import FoldPaths
 from jaxlogreg.fitting.path import choose_alphas, path_settings
 from jaxlogreg.fitting.scoring import (
-    SCORINGS,
+    as_loss,
     choose,
     held_out_scores,
     mean_and_error,
+    outcomes,
     predictors,
-    row_scores,
 )
 from jaxlogreg.fitting.single import fit_dataset
 from jaxlogreg.inference.scores import CrossValidation
 from jaxlogreg.inputs.alignment import require_aligned
 from jaxlogreg.inputs.dataset import Dataset, read_data
-from jaxlogreg.inputs.folds import read_folds
+from jaxlogreg.inputs.folds import Fold, read_folds
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.planning.hardware import on_device
 from jaxlogreg.planning.problem import Problem
 from jaxlogreg.results.model import Model
+from jaxlogreg.results.outcomes import BEST_LOW, ROW_SCORES, SCORES, class_shares
 from jaxlogreg.rows.threads import Arithmetic
 from jaxlogreg.tabular.frames import collected, column_names
 
@@ -43,7 +45,7 @@ def fit_cv(
     y: Any,
     *,
     alphas: Any = 100,
-    l1_ratio: float = 1.0,
+    l1_ratio: Any = 1.0,
     cv: Any = 5,
     scoring: str = "log_loss",
     one_standard_error: bool = False,
@@ -62,44 +64,62 @@ def fit_cv(
     is inside it.
 
     Args:
+        l1_ratio: One, or several to try on the same folds, each with a grid of its own.
         cv: A number of stratified folds, a scikit-learn splitter, (train, test) pairs of row
             indices, or "alo" for approximate leave-one-out, which needs `l1_ratio=0`.
-        scoring: "log_loss", "auc" or "accuracy".
+        scoring: A score of `Model.evaluate`, such as "log_loss", "brier" or "auc".
         one_standard_error: Take the largest alpha within a standard error of the best score.
         groups: A label for each row, or a column's name. A group's rows stay in one fold.
         seed: Decides which rows go to which fold, where `cv` is a number.
     """
-    if scoring not in SCORINGS:
-        raise ValueError(
-            f"scoring must be one of {', '.join(map(repr, SCORINGS))}, not {scoring!r}"
-        )
+    if scoring not in SCORES:
+        raise ValueError(f"scoring must be one of {', '.join(map(repr, SCORES))}, not {scoring!r}")
+    ratios = _l1_ratios(l1_ratio, options)
     if isinstance(groups, str):
         if not isinstance(X, str) or groups not in column_names(y):
             raise ValueError(f"groups names {groups!r}, which is no column of a formula's data")
         y = collected(y)
         groups = y[groups]
     require_aligned(**({"data": y} if isinstance(X, str) else {"X": X, "y": y}), groups=groups)
-    data, settings = read_data(X, y, path_settings(l1_ratio, options), weights, offset, trials)
+    data, settings = read_data(X, y, path_settings(ratios[0], options), weights, offset, trials)
     settings.refuse_soft_labels("fit_cv")
+    is_alo = isinstance(cv, str) and cv == "alo"
+    folds, tried = None if is_alo else read_folds(cv, data, groups, seed), {}
     with on_device(settings.device):
-        problem, folds = data.problem(settings), None
-        if isinstance(cv, str) and cv == "alo":
-            _check_leave_one_out(problem, scoring, groups)
-        else:
-            folds = read_folds(cv, data, groups, seed)
-
-        def score(grid: np.ndarray) -> CrossValidation:
-            if folds is None:
-                return _leave_one_out(data, problem, settings, grid, scoring)
-            return _over_folds(FoldPaths(data, problem, settings, folds, grid, True), scoring)
-
-        grid = choose_alphas(data, problem, settings, alphas, min_ratio)
-        if isinstance(alphas, Integral) and len(grid) > 1 and min_ratio is None:
-            found = _search(score, grid, problem)
-        else:
-            found = score(grid)
+        for ratio in ratios:
+            own = replace(settings, l1_ratio=ratio)
+            problem = data.problem(own)
+            if is_alo:
+                _check_leave_one_out(problem, scoring, groups)
+            score = partial(_score, data, problem, own, folds, scoring)
+            grid = choose_alphas(data, problem, own, alphas, min_ratio)
+            is_open = isinstance(alphas, Integral) and len(grid) > 1 and min_ratio is None
+            tried[ratio] = _search(score, grid, problem) if is_open else score(grid)
+    # A tie goes to the sparser model.
+    ratio = min(tried, key=lambda own: (np.nanmin(as_loss(tried[own].mean, scoring)), -own))
+    found = replace(tried[ratio], by_l1_ratio=tried if len(tried) > 1 else None)
     alpha = found.one_standard_error_alpha if one_standard_error else found.best_alpha
-    return replace(fit_dataset(data, replace(settings, alpha=alpha)), cv=found)
+    return replace(fit_dataset(data, replace(settings, alpha=alpha, l1_ratio=ratio)), cv=found)
+
+
+def _l1_ratios(given: Any, options: dict[str, Any]) -> list[float]:
+    ratios = list(given) if np.ndim(given) == 1 else [given]
+    if not ratios:
+        raise ValueError("l1_ratio must hold at least one number")
+    return list(dict.fromkeys(float(path_settings(own, options).l1_ratio) for own in ratios))
+
+
+def _score(
+    data: Dataset,
+    problem: Problem,
+    settings: Settings,
+    folds: list[Fold] | None,
+    scoring: str,
+    grid: np.ndarray,
+) -> CrossValidation:
+    if folds is None:
+        return _leave_one_out(data, problem, settings, grid, scoring)
+    return _over_folds(FoldPaths(data, problem, settings, folds, grid, True), scoring)
 
 
 def _search(
@@ -117,7 +137,8 @@ def _search(
     runs = bands(whole) if problem.job.is_smooth else [slice(None)]
     found = _joined([score(whole[run]) for run in runs])
     for decades in FURTHER_DECADES:
-        if found.best_alpha > found.alphas[-1] or found.mean[-1] < NEGLIGIBLE_LOSS * found.mean[0]:
+        is_spent = found.scoring in BEST_LOW and found.mean[-1] < NEGLIGIBLE_LOSS * found.mean[0]
+        if found.best_alpha > found.alphas[-1] or is_spent:
             break
         further = found.best_alpha * np.logspace(0, -decades, min(len(grid), 10) + 1)[1:]
         found = _joined([found, score(further)])
@@ -153,9 +174,10 @@ def _over_folds(paths: FoldPaths, scoring: str) -> CrossValidation:
         sizes[index] = weights.sum()
     scored = ~np.isnan(scores).all(1)
     if not scored.any():
+        needs_both = scoring in ("auc", "average_precision")
         raise ValueError(
             "No fold can be scored. Each needs two classes to train on, and rows to hold out"
-            + (", of two classes for AUC. Use fewer folds." if scoring == "auc" else ".")
+            + (f", of two classes for {SCORES[scoring]}. Use fewer folds." if needs_both else ".")
         )
     mean, error = mean_and_error(scores[scored], sizes[scored], int(scored.sum()))
     return choose(alphas, scores, mean, error, scoring)
@@ -168,8 +190,10 @@ def _check_leave_one_out(problem: Problem, scoring: str, groups: Any) -> None:
         raise ValueError("cv='alo' does not apply to an ordinal model: use folds")
     if groups is not None:
         raise ValueError("cv='alo' leaves out single rows, so groups does not apply")
-    if scoring == "auc":
-        raise ValueError("AUC is biased when each row is ranked by a model of its own: use folds")
+    if scoring not in ROW_SCORES:
+        raise ValueError(
+            f"The {SCORES[scoring]} is biased when each row has a model of its own: use folds"
+        )
 
 
 def _leave_one_out(
@@ -187,13 +211,14 @@ def _leave_one_out(
     reporting.warn_about_batch(result.status.reshape(len(alphas), -1).max(1))
     thetas = result.theta.reshape(len(alphas), 1, -1, result.theta.shape[-1])
     summaries, family = [], settings.family_for(len(data.labels.classes))
+    shares = class_shares(y, family)
     for alpha, theta in zip(alphas, thetas, strict=True):
         eta = predictors(data.X, theta, data.offset)
         for index, own in enumerate(np.split(np.arange(eta.shape[2]), problem.n_models)):
             eta[:, 0, own] = leave_one_out.predictors(
                 eta[:, 0, own], problem.single(index).y, alpha
             )
-        scores = row_scores(eta, y, scoring, family)
+        scores = outcomes(family, eta[:, 0], shares, weights).by_row(scoring)[:, None]
         summaries.append(mean_and_error(scores, weights, count))
     mean, error = np.hstack(summaries)
     return choose(alphas, mean[None], mean, error, scoring)

@@ -10,8 +10,8 @@ from jaxlogreg.inference.scores import CrossValidation
 from jaxlogreg.inputs import prediction
 from jaxlogreg.inputs.dataset import Dataset
 from jaxlogreg.inputs.schema import Schema
+from jaxlogreg.results.outcomes import BEST_LOW, Outcomes, class_shares
 
-SCORINGS = ("log_loss", "auc", "accuracy")
 PREDICTION_ELEMENTS = 2**22
 
 
@@ -37,53 +37,25 @@ def held_out_scores(
     X, y = data.X[rows], data.labels.y[rows]
     offset = None if data.offset is None else data.offset[rows]
     step = max(PREDICTION_ELEMENTS // (len(rows) * max(family.n_classes - 1, theta.shape[1])), 1)
-    scores = []
+    shares, scores = class_shares(y, family), []
     for first in range(0, len(theta), step):
         own = theta[first : first + step]
-        eta, fitted = predictors(X, family.linear(own), offset), family.fitted(own[:, 0])
-        if scoring == "auc":
-            scores.append(mean_auc(eta, y, weights, fitted))
-        else:
-            scores.append(weights @ row_scores(eta, y, scoring, fitted) / weights.sum())
-    return np.concatenate(scores)
+        eta = predictors(X, family.linear(own), offset)
+        if scoring == "log_loss" and family.is_binary and family.is_likelihood:
+            # The default is the fit's own loss, which needs no probability of the other class.
+            with np.errstate(all="ignore"):
+                losses = derivatives.loss(family, eta.transpose(1, 2, 0), y[None].astype(float))
+            scores += list(losses[:, 0] @ weights / weights.sum())
+            continue
+        for index, parameters in enumerate(own):
+            found = outcomes(family.fitted(parameters[0]), eta[:, index], shares, weights)
+            scores.append(getattr(found, scoring))
+    return np.array(scores)
 
 
-def row_scores(eta: np.ndarray, y: np.ndarray, scoring: str, family: Family) -> np.ndarray:
-    """The log loss or the accuracy: (rows, models)."""
-    own = eta if eta.shape[2] > 1 else eta[..., 0]
-    if not family.is_binary:
-        if scoring == "accuracy":
-            return (family.class_indices(own) == y[:, None]).astype(np.float64)
-        return -family.log_probabilities(own)[np.arange(len(y)), :, y]
-    share = y.astype(np.float64)
-    if scoring == "accuracy":
-        return np.where(family.class_indices(own), share[:, None], 1 - share[:, None])
-    if not family.is_likelihood:
-        logs = family.log_probabilities(own)
-        return -np.where(share[:, None] > 0, logs[..., 1], logs[..., 0])
-    with np.errstate(all="ignore"):
-        return derivatives.loss(family, eta.transpose(1, 2, 0), share[None])[:, 0].T
-
-
-def mean_auc(eta: np.ndarray, y: np.ndarray, weights: np.ndarray, family: Family) -> np.ndarray:
-    """Beyond two classes, the mean over the classes at hand of each against the rest."""
-    if family.is_binary:
-        return _auc(eta[..., 0], weights * y, weights * (1.0 - y))
-    logs = family.log_probabilities(eta if eta.shape[2] > 1 else eta[..., 0])
-    classes = np.unique(y[weights > 0])
-    return np.mean([_auc(logs[..., k], weights * (y == k), weights * (y != k)) for k in classes], 0)
-
-
-def _auc(scores: np.ndarray, events: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """The chance that an event outranks another row, with ties as half."""
-    areas = np.full(scores.shape[1], np.nan)
-    if events.any() and others.any():
-        for index, own in enumerate(scores.T):
-            rank = np.unique(own, return_inverse=True)[1]
-            tied = np.bincount(rank, others)
-            areas[index] = np.bincount(rank, events) @ (tied.cumsum() - tied / 2)
-        areas /= events.sum() * others.sum()
-    return areas
+def outcomes(family: Family, eta: np.ndarray, shares: np.ndarray, weights: np.ndarray) -> Outcomes:
+    """Of one model, whose `eta` is (rows, outputs)."""
+    return Outcomes(family, eta if eta.shape[1] > 1 else eta[:, 0], shares, weights)
 
 
 def mean_and_error(
@@ -95,10 +67,14 @@ def mean_and_error(
     return mean, np.sqrt(variance / (count - 1 if count > 1 else np.nan))
 
 
+def as_loss(mean: np.ndarray, scoring: str) -> np.ndarray:
+    return mean if scoring in BEST_LOW else -mean
+
+
 def choose(
     alphas: np.ndarray, scores: np.ndarray, mean: np.ndarray, error: np.ndarray, scoring: str
 ) -> CrossValidation:
-    loss = mean if scoring == "log_loss" else -mean
+    loss = as_loss(mean, scoring)
     # Rounding must not break a tie, which goes to the simpler model.
     lowest = np.nanmin(loss) + 1e-12 * abs(np.nanmin(loss))
     best = np.where(loss <= lowest, alphas, -1).argmax()

@@ -7,14 +7,15 @@ import numpy as np
 
 @dataclass(frozen=True, eq=False)
 class CrossValidation:
-    """Held-out scores over a range of penalties. Log loss is best low, and the others high.
+    """Held-out scores over a range of penalties. Losses and errors are best low, the others high.
 
     alphas          (A,): in the order given, which by default is descending
     scores          (folds, A): NaN where a fold has no score. Leave-one-out has one row, the mean
     mean, standard_error   (A,): over the folds, each counted by its held-out weight
-    scoring         "log_loss", "auc" or "accuracy"
+    scoring         the name of the score, such as "log_loss"
     best_alpha      the largest alpha with the best mean
     one_standard_error_alpha   the largest alpha whose mean is within a standard error of the best
+    by_l1_ratio     of several that were tried, what each found. A model file does not keep it
     """
 
     alphas: np.ndarray
@@ -24,3 +25,4 @@ class CrossValidation:
     scoring: str
     best_alpha: float
     one_standard_error_alpha: float
+    by_l1_ratio: dict[float, CrossValidation] | None = None

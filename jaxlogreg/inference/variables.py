@@ -146,7 +146,8 @@ class TrainingVariables:
 
     def design(self, changes: Mapping[str, Any]) -> tuple[Any, Any]:
         """X with other values of some variables, and how far they move the offset."""
-        schema, n_rows, shift = self.schema, self.training.problem.n_rows, 0
+        schema, n_rows = self.schema, self.training.problem.n_rows
+        shift: Any = 0
         changes = {k: v if np.ndim(v) else np.full(n_rows, v) for k, v in changes.items()}
         if schema.encoder is None:
             return _with_columns(self.training.dataset.X, self.uses, changes), shift

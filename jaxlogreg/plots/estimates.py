@@ -11,9 +11,8 @@ from jaxlogreg.inference.scores import CrossValidation
 from jaxlogreg.plots.style import COLOURS, GUIDE, colour, legend_beside, plain, prepare
 from jaxlogreg.results.model import Model
 from jaxlogreg.results.models import Models
+from jaxlogreg.results.outcomes import SCORES
 from jaxlogreg.tabular.levels import suggest
-
-_SCORE_NAMES = {"log_loss": "log loss", "auc": "AUC", "accuracy": "accuracy"}
 
 
 def odds_ratios(
@@ -108,7 +107,7 @@ def regularisation_path(
 
 def cross_validation(cv: CrossValidation, *, ax: Axes | None = None) -> Axes:
     """The held-out score against alpha, from `fit_cv(...).cv`."""
-    ax = prepare(ax, "Penalty (alpha)", f"Held-out {_SCORE_NAMES[cv.scoring]}")
+    ax = prepare(ax, "Penalty (alpha)", f"Held-out {SCORES[cv.scoring]}")
     low, high = cv.mean - cv.standard_error, cv.mean + cv.standard_error
     ax.plot(cv.alphas, cv.mean, color=colour(0), linewidth=2, label="Mean of the folds")
     band: dict[str, Any] = {"color": colour(0), "alpha": 0.2, "linewidth": 0}

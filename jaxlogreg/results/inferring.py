@@ -5,20 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from jaxlogreg.inference import robust, table, training
-from jaxlogreg.inference.fitted import refuse_groups, require_odds
-from jaxlogreg.inference.table import table_options
 from jaxlogreg.inputs.keywords import checking_keywords
+lazy from jaxlogreg.inference import robust, table, training
 lazy from jaxlogreg.inference.contrasts import contrast
 lazy from jaxlogreg.inference.crossing import GRID, crossing
 lazy from jaxlogreg.inference.display import Summary
 lazy from jaxlogreg.inference.distributions import ChiSquare
 lazy from jaxlogreg.inference.effects import Asked, marginal_effects
+lazy from jaxlogreg.inference.fitted import refuse_groups, require_odds
 lazy from jaxlogreg.inference.hypotheses import covariance_matrix, wald_test
 lazy from jaxlogreg.inference.influence import influence, residuals
 lazy from jaxlogreg.inference.predicted import Interval, probability_interval
 lazy from jaxlogreg.inference.summary import summarise
+lazy from jaxlogreg.inference.table import table_options
 lazy from jaxlogreg.inference.term_tests import drop_terms
+lazy from jaxlogreg.results.evaluation import Evaluation, evaluate
+lazy from jaxlogreg.results.outcomes import Outcomes
+lazy from jaxlogreg.results.truth import read_outcomes
 
 
 class Inferring:
@@ -159,6 +162,32 @@ class Inferring:
         rows = training.training_data(self, data)
         asked = Asked(variables, at, by, scale, level)
         return table.as_frame(marginal_effects(self, rows, chosen, asked))
+
+    def evaluate(
+        self: Any,
+        X: Any,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        trials: Any = None,
+        threshold: float = 0.5,
+        costs: Mapping[str, float] | None = None,
+        bins: int = 10,
+        **predicting: Any,
+    ) -> Evaluation:
+        """Scores on rows whose classes are known. Rows that lack a value are left out.
+
+        `y`, `weights` and `trials` are values or columns' names, by default those that the fit
+        named. The other options are those of `predict_proba`.
+
+        Args:
+            threshold: The event is predicted from this probability upwards.
+            costs: Like `{"false_positive": 1, "false_negative": 5}`, to find the best threshold.
+            bins: How many groups of equal weight show the calibration.
+        """
+        eta = self.predictors(X, **predicting)
+        found = Outcomes.joined([read_outcomes(self, eta, X, y, weights, trials)])
+        return evaluate(found, self.classes, threshold, costs, bins, len(eta))
 
     def residuals(self: Any, kind: str = "deviance", *, data: Any = None) -> np.ndarray:
         """For each fitted row, of the kind "deviance", "pearson" or "response"."""

@@ -29,6 +29,8 @@ def scores_of_separate_fits(X, y, pairs, score, alpha, **options):
     [
         ("log_loss", metrics.log_loss),
         ("auc", lambda y, p: metrics.roc_auc_score(y, p, multi_class="ovr")),
+        ("brier", metrics.brier_score_loss),
+        ("average_precision", metrics.average_precision_score),
         ("accuracy", lambda y, p: np.mean(y == p.argmax(1))),
     ],
 )
@@ -38,9 +40,23 @@ def test_scores_are_those_of_separate_fits(l1_ratio, multiclass, scoring, score)
     model = fit_cv(X3, Y3, alphas=ALPHAS, cv=splitter, scoring=scoring, **options)
     expected = scores_of_separate_fits(X3, Y3, list(splitter.split(X3)), score, 3, **options)
     assert_allclose(model.cv.scores[:, 2], expected, rtol=1e-4)
-    best = model.cv.mean.argmin() if scoring == "log_loss" else model.cv.mean.argmax()
+    best = model.cv.mean.argmin() if scoring in ("log_loss", "brier") else model.cv.mean.argmax()
     assert model.alpha == model.cv.best_alpha == ALPHAS[best]
     assert_allclose(model.theta, jlr.fit(X3, Y3, alpha=model.alpha, **options).theta)
+
+
+@pytest.mark.parametrize(("scoring", "best"), [("brier", np.min), ("f1", np.max)])
+def test_several_l1_ratios_share_the_folds(scoring, best):
+    options = {"alphas": 4, "min_ratio": 0.01, "cv": 3, "scoring": scoring}
+    model = fit_cv(X, Y, l1_ratio=[0, 0.5, 1], **options)
+    apart = {ratio: fit_cv(X, Y, l1_ratio=ratio, **options) for ratio in (0, 0.5, 1)}
+    for ratio, own in apart.items():
+        assert_allclose(model.cv.by_l1_ratio[ratio].scores, own.cv.scores)
+    assert best(model.cv.mean) == best([own.cv.mean for own in apart.values()])
+    assert_allclose(model.theta, apart[model.settings.l1_ratio].theta)
+    for bad in ([], [0.5, 2]):
+        with pytest.raises(ValueError, match="l1_ratio"):
+            fit_cv(X, Y, l1_ratio=bad)
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 1])
@@ -211,7 +227,7 @@ def test_approximate_leave_one_out_on_sparse_data(shape):
         ({"cv": Y}, "pair"),
         ({"cv": "alo"}, "l1_ratio=0"),
         ({"cv": "alo", "l1_ratio": 0, "scoring": "auc"}, "biased"),
-        ({"scoring": "f1"}, "scoring must be"),
+        ({"scoring": "r2"}, "scoring must be"),
         ({"groups": "site"}, "no column"),
         ({"groups": [1, 2]}, "groups"),
         ({"seed": -1}, "seed"),
