@@ -84,6 +84,11 @@ def fit_cv(
     data, settings = read_data(X, y, path_settings(ratios[0], options), weights, offset, trials)
     settings.refuse_soft_labels("fit_cv")
     is_alo = isinstance(cv, str) and cv == "alo"
+    if is_alo and settings.has_handling:
+        raise ValueError(
+            "cv='alo' cannot learn missing= or min_level_count= without the row that it leaves "
+            "out: use folds"
+        )
     folds, tried = None if is_alo else read_folds(cv, data, groups, seed), {}
     with on_device(settings.device):
         for ratio in ratios:
@@ -161,7 +166,7 @@ def _over_folds(paths: FoldPaths, scoring: str) -> CrossValidation:
     data, alphas, all_weights = paths.data, paths.alphas, _row_weights(paths.problem)
     family = paths.settings.family_for(len(data.labels.classes))
     scores, sizes = np.full((len(paths.folds), len(alphas)), np.nan), np.zeros(len(paths.folds))
-    for index, result in paths.solve():
+    for index, result, own in paths.solve_with_data():
         rows, present = paths.folds[index].test, paths.present[index]
         if present.sum() < 2:
             continue
@@ -170,7 +175,7 @@ def _over_folds(paths: FoldPaths, scoring: str) -> CrossValidation:
             weights = weights * present[data.labels.y[rows]]
         theta = result.theta.reshape(len(alphas), -1, result.theta.shape[-1])
         with Arithmetic():  # or BLAS's own threads would spin while the next fold is fitted
-            scores[index] = held_out_scores(data, rows, weights, theta, scoring, family)
+            scores[index] = held_out_scores(own, rows, weights, theta, scoring, family)
         sizes[index] = weights.sum()
     scored = ~np.isnan(scores).all(1)
     if not scored.any():

@@ -1,4 +1,8 @@
-"""Fitting every fold at every penalty. A fold is row weights over the one X."""
+"""Fitting every fold at every penalty.
+
+A fold is row weights over the one X, unless gaps are filled or levels pooled. Then each fold learns
+columns of its own from its training rows.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -50,15 +54,22 @@ class FoldPaths:
         return present
 
     def solve(self, category: type[Warning] = ConvergenceWarning) -> Iterator[tuple[int, Result]]:
-        """Each fold's index and its result, in no fixed order. Trouble warns as `category`."""
+        """Each fold's index and its result, in no fixed order."""
+        return ((index, result) for index, result, _ in self.solve_with_data(category))
+
+    def solve_with_data(
+        self, category: type[Warning] = ConvergenceWarning
+    ) -> Iterator[tuple[int, Result, Dataset]]:
+        """With all rows, in the columns that the result is for. Trouble warns as `category`."""
         self._warn_about_classes()
         statuses = []
         n_models = len(self.folds) * len(self.alphas) * self.problem.n_models
         with progress.counting(n_models) as advance:
-            for index, result in self._results(advance):
-                reporting.raise_for_bad_data(result.status, self.data)
-                statuses.append(result.status.reshape(len(self.alphas), -1))
-                yield index, result
+            for first, part in self._parts():
+                for index, result in part._results(advance):
+                    reporting.raise_for_bad_data(result.status, part.data)
+                    statuses.append(result.status.reshape(len(self.alphas), -1))
+                    yield first + index, result, part.data
         failed = (np.array(statuses) != Status.CONVERGED).any(2)
         if failed.any():
             alphas = reporting.listing([f"{alpha:.3g}" for alpha in self.alphas[failed.any(0)]], 3)
@@ -67,6 +78,25 @@ class FoldPaths:
                 f"scores at alpha {alphas} are not reliable. Raise max_iter, or those alphas.",
                 category,
             )
+
+    def _parts(self) -> Iterator[tuple[int, FoldPaths]]:
+        """Runs of folds that share an X, each after the index of its first."""
+        if not (settings := self.settings).has_handling:
+            yield 0, self
+            return
+        by_column = [
+            n for n in ("penalty_factor", "lower", "upper") if np.ndim(getattr(settings, n))
+        ]
+        for index, fold in enumerate(self.folds):
+            data = self.data.relearned(np.flatnonzero(fold.counts(self.problem.n_rows)), settings)
+            if by_column and data.schema.feature_names != self.data.schema.feature_names:
+                raise ValueError(
+                    f"{by_column[0]} has a value for each column, but with missing= or "
+                    f"min_level_count= fold {index} has other columns. Pass one number."
+                )
+            with on_device(settings.device):
+                problem = data.problem(settings)
+            yield index, replace(self, data=data, problem=problem, folds=[fold])
 
     def _results(self, advance: Callable[[int], None]) -> Iterator[tuple[int, Result]]:
         is_batched = self.present.all(1) & self.problem.job.is_smooth

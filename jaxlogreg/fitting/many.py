@@ -44,6 +44,14 @@ def fit_many(
            [0.5]])
     """
     settings = Settings.from_keywords(options)
+    lists_frames = isinstance(X, list | tuple) and len(X) > 0 and is_frame(X[0])
+    if not (lists_frames or is_frame(X)):
+        settings.refuse_handling()
+    if lists_frames and settings.missing:
+        raise ValueError(
+            "With missing='indicate' a batch shares the values that fill gaps, so it takes one "
+            "frame. Join the frames and use fit_groups."
+        )
     per_row = {"weights": weights, "offset": offset, "trials": trials}
     members = read_members(X, Y, settings, per_row, model_axis)
     names = column_names(Y) if is_frame(Y) else None

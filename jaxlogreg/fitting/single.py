@@ -53,6 +53,8 @@ def fit(
     lower: Any = None,
     upper: Any = None,
     firth: bool | str = False,
+    missing: str | None = None,
+    min_level_count: int | None = None,
     cov: str | None = None,
     cluster: Any = None,
     survey_strata: Any = None,
@@ -92,6 +94,9 @@ def fit(
         lower: A bound on all coefficients, or one for each.
         upper: Likewise.
         firth: Firth's bias reduction, which is always finite; "separated" means only if needed.
+        missing: "indicate" keeps a frame's rows with gaps. A category gets a level for them, and
+            a number its mean and a column that marks them.
+        min_level_count: Levels with fewer rows are pooled into one, which also takes unseen ones.
         cov: With `cluster`, the errors that the model gives unasked, as in `Model.table`.
         cluster: A label for each row, or a list of two such variables.
         survey_strata: A label for each row: the strata within which a survey drew its clusters.
@@ -130,6 +135,8 @@ def fit(
         lower=lower,
         upper=upper,
         firth=firth,
+        missing=missing,
+        min_level_count=min_level_count,
         device=device,
         compile=compile,
     )
@@ -141,6 +148,7 @@ def fit(
         return _fit_with_errors(*found, start, errors)
     if type(X) is not np.ndarray and stays_on_device(X := from_dlpack(X), settings) and X.ndim == 2:
         _require_one_alpha(settings)
+        settings.refuse_handling()
         per_row = {"weights": weights, "offset": offset, "trials": trials}
         return errors.given_to(fit_resident(X, y, settings, per_row, start))
     data = read_arrays(X, y, settings, weights, offset, trials)

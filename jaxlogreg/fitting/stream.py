@@ -34,7 +34,7 @@ def fit_stream(chunks: Callable[[], Iterable[Any]], *, start: Any = None, **opti
     array([[0.333, 0.667]])
     """
     settings = _streamable(options)
-    reader = ChunkReader(chunks)
+    reader = ChunkReader(chunks, settings)
     with on_device(settings.device), Arithmetic():
         survey = Survey(reader, settings)
         sample = survey.sample.unstandardized(settings)

@@ -13,6 +13,7 @@ from jaxlogreg.inputs.alignment import require_aligned
 from jaxlogreg.inputs.chunk_columns import Codebook, FrameColumns
 from jaxlogreg.inputs.fingerprint import fingerprint
 from jaxlogreg.inputs.labels import MAX_CLASSES, labels_as_codes
+from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.progress import is_watched
 from jaxlogreg.tabular.frames import is_frame
 
@@ -37,13 +38,14 @@ class Chunk:
 class ChunkReader:
     """Each call of `read` is a pass. It raises unless it meets the same rows as the first."""
 
-    def __init__(self, chunks: Callable[[], Any]) -> None:
+    def __init__(self, chunks: Callable[[], Any], settings: Settings) -> None:
         if not callable(chunks):
             raise TypeError(
                 "chunks must be a function that yields the data anew each time it is called, "
                 f"not a {type(chunks).__name__}: the fit takes several passes"
             )
         self._chunks, self._callers_x64 = chunks, jax.config.jax_enable_x64
+        self._settings = settings
         self.labels = Codebook("y", MAX_CLASSES)
         self.frame: FrameColumns | None = None
         self.n_passes = self.n_rows = self.largest_chunk = 0
@@ -119,9 +121,10 @@ class ChunkReader:
     ) -> Chunk | None:
         require_aligned(X=X, y=y, weights=weights, offset=offset)
         if is_frame(X):
-            self.frame = self.frame or FrameColumns()
+            self.frame = self.frame or FrameColumns(self._settings.handling)
             kind, X = "a frame", self.frame.numbers(X, first_row)
         else:
+            self._settings.refuse_handling()
             kind, X = "a matrix", arrays.as_matrix(X)
             if self._fingerprint is None:  # later, the fingerprint would show it
                 arrays.require_finite(X, "X", first_row=first_row)

@@ -23,7 +23,7 @@ class Loan:
 
     def __init__(self, arrays: list[np.ndarray], frame: Any) -> None:
         # While this refers to the frame too, pandas writes to a copy and leaves X as it is.
-        self._frame = frame.copy(deep=False) if arrays and frame is not None else None
+        self._frame = frame.copy(deep=False) if arrays and hasattr(type(frame), "iloc") else None
         self._arrays, self._marks = arrays, list(map(_marks, arrays))
 
     def __len__(self) -> int:

@@ -20,8 +20,11 @@ from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.planning.problem import Problem, dense_if_cheap
 from jaxlogreg.tabular.frames import collected, encode_frame, is_frame
 from jaxlogreg.tabular.levels import Categorical
+lazy from jaxlogreg.tabular.columns import Table
 lazy from jaxlogreg.tabular.formulas import encode_formula
+lazy from jaxlogreg.tabular.gaps import Excerpt
 lazy from jaxlogreg.tabular.group_terms import split_groups
+lazy from jaxlogreg.tabular.learning import relearn
 
 _PLAIN = frozenset({type(None), float, np.ndarray})
 WEIGHT_KINDS = ("frequency", "ambiguous", "sampling")
@@ -57,6 +60,19 @@ class Dataset:
     def weight_kind(self, settings: Settings) -> str | None:
         """One of `WEIGHT_KINDS`, or None without weights."""
         return None if self.weights is None else str(weight_kind(settings, self.weights))
+
+    def relearned(self, rows: np.ndarray, settings: Settings) -> Dataset:
+        """All rows, in the columns that a fit to these `rows` alone would have."""
+        assert self.schema.encoder is not None
+        table, kept = Table(self.frame), self.kept
+        own = rows if kept is None else kept[rows]
+        encoder = relearn(self.schema.encoder, table, own, settings.handling)
+        X = dense_if_cheap(
+            encoder.encode(Excerpt.of(table, encoder.variables, kept), None, "missing")
+        )
+        return replace(
+            self, X=X, schema=replace(self.schema, n_columns=X.shape[1], encoder=encoder)
+        )
 
     def problem(self, settings: Settings) -> Problem:
         """One model, or for one-vs-all a model for each class."""
@@ -124,9 +140,14 @@ def check_features(shape: tuple[int, ...], settings: Settings) -> None:
 
 
 def read_features(X: Any, settings: Settings) -> tuple[Any, Schema]:
-    encoder = None
-    if is_frame(X):
-        encoder, X = encode_frame(X, intercept=settings.fit_intercept)
+    if not is_frame(X):
+        settings.refuse_handling()
+        return _checked(X, None, settings)
+    encoder, X = encode_frame(X, intercept=settings.fit_intercept, handling=settings.handling)
+    return _checked(X, encoder, settings)
+
+
+def _checked(X: Any, encoder: Any, settings: Settings) -> tuple[Any, Schema]:
     X = dense_if_cheap(arrays.as_matrix(X))
     check_features(X.shape, settings)
     return X, Schema(X.shape[1], encoder)
@@ -153,9 +174,10 @@ def read_arrays(
         schema = replace(schema, has_offset=True)
     y, order = (y, None) if settings.soft_labels else arrays.as_column(y, "y", matrix.shape[0])
     dataset = assemble(matrix, y, order, schema, settings, weights, offset, trials)
-    if index is None:
+    keeps_frame = schema.encoder is not None and (hasattr(X, "iloc") or settings.has_handling)
+    if index is None and not keeps_frame:
         return dataset
-    return replace(dataset, index=index, frame=X if schema.encoder and hasattr(X, "iloc") else None)
+    return replace(dataset, index=index, frame=X if keeps_frame else None)
 
 
 def read_grouped(
@@ -235,6 +257,7 @@ def read_formula(
         context=context,
         reserved=grouping.variables if grouping else (),
         has_constant=has_constant,
+        handling=settings.handling,
     )
     encoded.columns.pop("groups", None)
     schema = Schema(
@@ -246,7 +269,7 @@ def read_formula(
         columns={role: name for role, name in columns.items() if isinstance(name, str)},
     )
     settings = replace(settings, fit_intercept=encoded.intercept or has_constant)
-    X, _ = read_features(encoded.X, settings)
+    X, _ = _checked(encoded.X, None, settings)
     dataset = assemble(X, encoded.y, encoded.level_order, schema, settings, **encoded.columns)
     rows = {"kept": encoded.kept, "n_dropped": encoded.n_dropped, "index": pandas_index(data)}
     dataset = replace(dataset, frame=data, **rows)

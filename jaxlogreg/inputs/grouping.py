@@ -49,7 +49,9 @@ class Grouping:
         frame = collected(frame)
         return [_crossed([_codes(frame[names[name]]) for name in own]) for own in self.columns]
 
-    def applied(self, eta: np.ndarray, data: Any, given: Mapping[str, Any]) -> np.ndarray:
+    def applied(
+        self, eta: np.ndarray, data: Any, given: Mapping[str, Any], unseen: str = "error"
+    ) -> np.ndarray:
         """From new rows' linear predictors to those that give their probabilities."""
         if given.get(self.kind) is not None:
             groups = read_labels(self.kind, given[self.kind], len(eta), data)[1]
@@ -68,16 +70,18 @@ class Grouping:
                 np.isnan(eta), -1, groups[0].codes
             )  # as in the fit, only that row goes
             return np.where(codes < 0, np.nan, log_odds_within(eta, codes + 1))
-        return eta + sum(self._effects_of(*own) for own in enumerate(groups))
+        return eta + sum(self._effects_of(*own, unseen) for own in enumerate(groups))
 
-    def _effects_of(self, index: int, labels: Categorical) -> np.ndarray:
+    def _effects_of(self, index: int, labels: Categorical, unseen: str) -> np.ndarray:
         known = self._positions[index]
         places = np.array([known.get(str(level), -1) for level in labels.levels], np.intp)
-        if not self.is_random and places.min(initial=0) < 0:
+        if not self.is_random and unseen == "error" and places.min(initial=0) < 0:
             level = labels.levels[places.argmin()]
-            hint = suggest(level, self.levels[index])
+            hint = suggest(level, self.levels[index]) + " unseen='missing' gives such rows NaN."
             raise ValueError(f"{self.names[index]!r} has the unseen level {level!r}. {hint}")
-        by_level = np.where(places < 0, 0, self.effects[index][places])
+        by_level = np.where(
+            places < 0, 0 if self.is_random else np.nan, self.effects[index][places]
+        )
         return np.append(by_level, np.nan)[labels.codes]
 
     @cached_property

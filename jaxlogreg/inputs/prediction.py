@@ -14,12 +14,14 @@ CAST_ELEMENTS = 2**16
 
 
 def linear_predictors(
-    schema: Schema, theta: np.ndarray, data: Any, offset: Any, n_outputs: int
+    schema: Schema, theta: np.ndarray, data: Any, offset: Any, n_outputs: int, unseen: str = "error"
 ) -> np.ndarray:
     """`theta` is (1 + d,) or (1 + d, columns), where the columns are models by outputs."""
+    if unseen not in ("error", "missing"):
+        raise ValueError(f"unseen must be 'error' or 'missing', not {unseen!r}")
     if offset is not None:
         require_aligned(X=data, offset=offset)
-    X, missing = schema.matrix(data)
+    X, missing = schema.matrix(data, unseen)
     with np.errstate(invalid="ignore", over="ignore"):
         eta = times(X, theta[1:])
         eta += theta[0]

@@ -39,12 +39,12 @@ class Schema:
             return self.encoder.feature_names
         return tuple(f"x{index}" for index in range(self.n_columns))
 
-    def matrix(self, data: Any) -> tuple[Any, np.ndarray | None]:
+    def matrix(self, data: Any, unseen: str = "error") -> tuple[Any, np.ndarray | None]:
         """X for new rows, and for a frame which rows lack a value."""
         if self.encoder is not None:
             data = self.with_named_columns(data)
             if is_frame(data):
-                return self.encoder.transform(data)
+                return self.encoder.transform(data, unseen)
             if self.feature_names != tuple(self.encoder.variables):
                 raise TypeError(
                     "This model transforms its columns, so it needs a data frame with "

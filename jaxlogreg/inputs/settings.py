@@ -12,6 +12,7 @@ from jaxlogreg.families import MULTICLASS, Family, Logit, family_for, named_fami
 from jaxlogreg.inputs.grouping import KINDS
 from jaxlogreg.planning.plan import Options
 from jaxlogreg.solvers.rules import check_nonsmooth_solver, check_solver
+lazy from jaxlogreg.tabular.gaps import Handling
 
 FIRTH_STANDS_ALONE = "firth is a penalty of its own: it takes no alpha, path of alphas or bounds"
 THRESHOLDS_ARE_INTERCEPTS = "An ordinal model's thresholds are its intercepts, so it must have one"
@@ -39,6 +40,8 @@ class Settings(Options):
     lower: Any = None
     upper: Any = None
     firth: bool | str = False
+    missing: str | None = None
+    min_level_count: int | None = None
 
     def __post_init__(self) -> None:
         check_solver(self.solver, self.learning_rate)
@@ -64,6 +67,11 @@ class Settings(Options):
             _check_choice(name, getattr(self, name), (True, False))
         _check_choice("compile", self.compile, (None, True, False))
         _check_choice("firth", self.firth, (True, False, "separated"))
+        _check_choice("missing", self.missing, (None, "indicate"))
+        if (count := self.min_level_count) is not None and (
+            isinstance(count, bool) or not isinstance(count, Integral) or count < 1
+        ):
+            raise ValueError(f"min_level_count must be a whole number, 1 or more, not {count!r}")
         has_bounds = self.lower is not None or self.upper is not None
         if self.firth and (has_bounds or np.any(self.alpha)):
             raise ValueError(FIRTH_STANDS_ALONE)
@@ -90,6 +98,22 @@ class Settings(Options):
     @property
     def is_ordered(self) -> bool:
         return self.family is not None and named_family(self.family).is_ordered
+
+    @property
+    def has_handling(self) -> bool:
+        return self.missing is not None or self.min_level_count is not None
+
+    @property
+    def handling(self) -> Handling:
+        return Handling(self.missing is not None, int(self.min_level_count or 1))
+
+    def refuse_handling(self) -> None:
+        """For an X that is no frame."""
+        if self.has_handling:
+            raise ValueError(
+                "missing= and min_level_count= apply to the columns of a data frame, and X is "
+                "none. Pass pandas.DataFrame(X)."
+            )
 
     def family_for(self, n_classes: int, event: int | None = 1) -> Family:
         return family_for(n_classes, self.family, self.multiclass, event, self.soft_labels)

@@ -19,7 +19,7 @@ def to_sklearn(model: Any) -> Any:
         raise ValueError("scikit-learn's estimator is a plain logit, which this model is not")
     if schema.has_offset or (encoder is not None and encoder.offsets):
         raise ValueError("The model has an offset, which scikit-learn's estimators cannot take")
-    if encoder is not None and tuple(encoder.variables) != tuple(schema.feature_names):
+    if encoder and (tuple(encoder.variables) != schema.feature_names or encoder.has_handling):
         raise ValueError(
             "The model encodes or transforms its columns, which a plain estimator cannot do. "
             "Fit it on numeric columns."

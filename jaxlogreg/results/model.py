@@ -146,41 +146,58 @@ class Model(ModelBase, Inferring):
         """The likelihood-ratio test against no random intercept."""
         return group_summary.group_test(self)
 
-    def decision_function(self, X: Any, *, offset: Any = None, **groups: Any) -> np.ndarray:
+    def decision_function(
+        self, X: Any, *, offset: Any = None, unseen: str = "error", **groups: Any
+    ) -> np.ndarray:
         """The linear predictor: (n,), or (n, K) with one for each class. NaN for incomplete rows.
 
         A model that was fitted to arrays takes its groups as `absorb=` or `random_intercept=`.
         """
-        return self._predictors(X, offset, groups, is_within=False)
+        return self._predictors(X, offset, unseen, groups, is_within=False)
 
-    def predictors(self, X: Any, *, offset: Any = None, **groups: Any) -> np.ndarray:
+    def predictors(
+        self, X: Any, *, offset: Any = None, unseen: Any = "error", **groups: Any
+    ) -> np.ndarray:
         """As `decision_function`, but with `strata` the log-odds within each."""
-        return self._predictors(X, offset, groups, is_within=True)
+        return self._predictors(X, offset, unseen, groups, is_within=True)
 
-    def _predictors(self, X: Any, offset: Any, groups: Any, is_within: bool) -> np.ndarray:
+    def _predictors(
+        self, X: Any, offset: Any, unseen: str, groups: Any, is_within: bool
+    ) -> np.ndarray:
         schema, grouping = self.schema, self.schema.grouping
         for name in groups:
             if name != getattr(grouping, "kind", None):
                 raise TypeError(f"Unknown option {name!r}: the model has no such groups")
         eta = prediction.linear_predictors(
-            schema, self._linear.T, X, offset, self.family.n_predictors
+            schema, self._linear.T, X, offset, self.family.n_predictors, unseen
         )
         if grouping is None or (grouping.kind == "strata" and not is_within):
             return eta
         return grouping.applied(
-            eta, schema.with_named_columns(X) if grouping.columns else X, groups
+            eta, schema.with_named_columns(X) if grouping.columns else X, groups, unseen
         )
 
     def predict(
-        self, X: Any, threshold: float = 0.5, *, offset: Any = None, **groups: Any
+        self,
+        X: Any,
+        threshold: float = 0.5,
+        *,
+        offset: Any = None,
+        unseen: str = "error",
+        **groups: Any,
     ) -> np.ndarray:
         """The event where its probability is at least `threshold`, or the likeliest class.
 
         A row that lacks a value gets None.
         """
-        eta = self.predictors(X, offset=offset, **groups)
+        eta = self.predictors(X, offset=offset, unseen=unseen, **groups)
         labels = self.classes.take(self.family.class_indices(eta, threshold))
         return prediction.blank_missing(labels, np.isnan(eta if eta.ndim == 1 else eta[:, 0]))
+
+    def marginal_effects(self, *given: Any, **named: Any) -> Any:
+        if self.schema.encoder and self.schema.encoder.indicators:
+            raise ValueError("A model whose numbers had gaps has no marginal_effects")
+        return super().marginal_effects(*given, **named)
 
     def _measure(self, data: Dataset) -> Statistics:
         return training.measure_dataset(self.result, self.settings, data, training.is_intact(self))

@@ -50,7 +50,7 @@ class ModelBase(ABC):
         """The solvers' parameters, with the axes of `theta`."""
 
     @abstractmethod
-    def predictors(self, X: Any, *, offset: Any = None) -> np.ndarray:
+    def predictors(self, X: Any, *, offset: Any = None, unseen: str = "error") -> np.ndarray:
         """What the `family` makes probabilities of."""
 
     @abstractmethod
@@ -104,12 +104,21 @@ class ModelBase(ABC):
     def feature_names(self) -> list[str]:
         return list(self.schema.feature_names)
 
-    def predict_proba(self, X: Any, *, offset: Any = None, **groups: Any) -> np.ndarray:
-        """One column for each class, in the order of `classes`."""
-        return self.family.probabilities(self.predictors(X, offset=offset, **groups))
+    def predict_proba(
+        self, X: Any, *, offset: Any = None, unseen: str = "error", **groups: Any
+    ) -> np.ndarray:
+        """One column for each class, in the order of `classes`.
 
-    def predict_log_proba(self, X: Any, *, offset: Any = None, **groups: Any) -> np.ndarray:
-        return self.family.log_probabilities(self.predictors(X, offset=offset, **groups))
+        A level that no training row had joins its variable's pooled level, if there is one. Else it
+        is an error, or with `unseen="missing"` a missing value.
+        """
+        return self.family.probabilities(self.predictors(X, offset=offset, unseen=unseen, **groups))
+
+    def predict_log_proba(
+        self, X: Any, *, offset: Any = None, unseen: str = "error", **groups: Any
+    ) -> np.ndarray:
+        eta = self.predictors(X, offset=offset, unseen=unseen, **groups)
+        return self.family.log_probabilities(eta)
 
     @cached_property
     def fit_statistics(self) -> Statistics:

@@ -151,7 +151,7 @@ class Models(ModelBase):
         flagged = self._by_model(flags).any(1)
         return [terms(self[index]) if flag else [] for index, flag in enumerate(flagged)]
 
-    def decision_function(self, X: Any, *, offset: Any = None) -> np.ndarray:
+    def decision_function(self, X: Any, *, offset: Any = None, unseen: str = "error") -> np.ndarray:
         """(k, n), or (k, n, K) beyond two classes, for a shared X or a stack (k, n, d).
 
         `offset` is shared, or has the model axis first.
@@ -167,16 +167,20 @@ class Models(ModelBase):
             if not len(self):
                 return np.empty((0, np.shape(X)[is_stack], *theta.shape[1:-1]))
             parts = zip(self, matrices, offsets, strict=True)
-            return np.stack([model.decision_function(X, offset=own) for model, X, own in parts])
+            return np.stack(
+                [model.decision_function(X, offset=own, unseen=unseen) for model, X, own in parts]
+            )
         columns = theta.reshape(-1, theta.shape[-1]).T
         n_outputs = math.prod(theta.shape[1:-1])
-        eta = prediction.linear_predictors(self.schema, columns, X, offset, n_outputs)
+        eta = prediction.linear_predictors(self.schema, columns, X, offset, n_outputs, unseen)
         return eta.reshape(len(eta), *theta.shape[:-1]).swapaxes(0, 1)
 
     predictors = decision_function
 
-    def predict(self, X: Any, threshold: float = 0.5, *, offset: Any = None) -> np.ndarray:
-        eta = self.decision_function(X, offset=offset)
+    def predict(
+        self, X: Any, threshold: float = 0.5, *, offset: Any = None, unseen: str = "error"
+    ) -> np.ndarray:
+        eta = self.decision_function(X, offset=offset, unseen=unseen)
         indices = self.family.class_indices(eta, threshold)
         missing = np.isnan(eta if eta.ndim == 2 else eta[..., 0])
         return prediction.blank_missing(np.take_along_axis(self.classes, indices, 1), missing)

@@ -53,10 +53,25 @@ class Expression:
     context: dict[str, Any] = field(default_factory=dict)
     # What each learning transform found, in the order of evaluation.
     states: list[State] = field(default_factory=list)
+    indicated: str | None = None  # The column whose gaps it marks.
 
     @classmethod
     def of_column(cls, name: str) -> Expression:
         return cls(name, name, ast.Name(name, ast.Load()), [name])
+
+    @classmethod
+    def of_gaps(cls, name: str) -> Expression:
+        """1 in the rows that lack a value of this column."""
+        tree = ast.Call(ast.Name("is.na", ast.Load()), [ast.Name(name, ast.Load())], [])
+        return cls(f"{name}[missing]", "", tree, [name], indicated=name)
+
+    @property
+    def column(self) -> str | None:
+        """The column that it is, as it stands or declared to hold categories."""
+        tree = self.tree
+        while isinstance(tree, ast.Call) and syntax.called_name(tree) in CATEGORIES and tree.args:
+            tree = tree.args[0]
+        return tree.id if isinstance(tree, ast.Name) else None
 
     @classmethod
     def parse(
@@ -106,6 +121,8 @@ class Expression:
         return value
 
     def to_dict(self) -> dict[str, Any]:
+        if self.indicated is not None:
+            return {"gaps": self.indicated}
         if isinstance(self.tree, ast.Name):
             return {"column": self.source}
         for name, value in self.context.items():
@@ -124,6 +141,8 @@ class Expression:
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Expression:
+        if "gaps" in saved:
+            return cls.of_gaps(str(saved["gaps"]))
         if "column" in saved:
             return cls.of_column(str(saved["column"]))
         constants = {name: _constant(value, name) for name, value in saved["constants"].items()}
@@ -183,11 +202,12 @@ class _Evaluation:
         if built_in in ROW_WISE:
             return ROW_WISE[built_in](*args, **named)
         if built_in in CATEGORIES:
+            # New rows are coded by the learned levels, whichever they hold or lack.
+            if not self.learn:
+                return functions.categories(args[0] if args else named["x"])
             values, reference = CATEGORIES[built_in](*args, **named)
-            # New rows need not hold the reference level: they are coded by the learned levels.
-            if self.learn and reference.label is not None:
-                return functions.with_reference(values, reference)
-            return values
+            has_reference = reference.label is not None
+            return functions.with_reference(values, reference) if has_reference else values
         if built_in in LEARNED:
             learn, apply = LEARNED[built_in]
             if not args or np.ndim(x := finite(number(args[0]))) != 1:

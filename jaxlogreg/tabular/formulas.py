@@ -8,9 +8,11 @@ import numpy as np
 lazy import pandas as pd
 
 from jaxlogreg.tabular.columns import Column, Table, Values
-from jaxlogreg.tabular.encoder import Encoder, columns_of, learn_encoder, present_rows, sum_offsets
+from jaxlogreg.tabular.encoder import Encoder, columns_of, present_rows, sum_offsets
 from jaxlogreg.tabular.expressions import Expression
 from jaxlogreg.tabular.frames import column_values, level_order
+from jaxlogreg.tabular.gaps import PLAIN, Excerpt, Handling
+from jaxlogreg.tabular.learning import learn_encoder
 from jaxlogreg.tabular.levels import Categorical
 from jaxlogreg.tabular.syntax import called_name, parse
 from jaxlogreg.tabular.terms import expand_terms, split_arguments, split_sides
@@ -37,6 +39,7 @@ def encode_formula(
     context: Mapping[str, Any] | None = None,
     reserved: Iterable[str] = (),
     has_constant: bool = False,
+    handling: Handling = PLAIN,
 ) -> FormulaData:
     """Learn and encode a formula on the rows of `data` that have every value it needs.
 
@@ -63,7 +66,8 @@ def encode_formula(
         if expression.source == responses[0].source:
             raise ValueError(f"The response {expression.source!r} is also among the terms.")
 
-    needed = columns_of([*responses, *model.expressions, *model.offsets])
+    used = columns_of([*responses, *model.expressions, *model.offsets])
+    needed = columns_of([*responses, *model.offsets]) if handling.fills else used
     extras = {k: _extra_column(k, v, table) for k, v in columns.items() if v is not None}
     missing = table.missing(needed)
     for extra in extras.values():
@@ -71,9 +75,12 @@ def encode_formula(
     if missing.all():
         empty = [name for name in needed if table.n_rows and table[name].missing.all()]
         cause = f": column {empty[0]!r} is empty" if empty else ""
-        raise ValueError(f"No row has every value that the formula needs{cause}.")
+        is_curable = table.n_rows and not (empty or handling.fills)
+        hint = " missing='indicate' keeps rows with gaps in their terms." if is_curable else ""
+        raise ValueError(f"No row has every value that the formula needs{cause}.{hint}")
     kept = present_rows(missing)
-    values = table.values(needed, kept)
+    excerpt = Excerpt.of(table, used, kept)
+    values = excerpt.data
 
     per_row: dict[str, Any] = dict.fromkeys(columns)
     for key, extra in extras.items():
@@ -95,15 +102,15 @@ def encode_formula(
     encoder, factors = learn_encoder(
         model.expressions,
         model.terms,
-        values,
-        kept,
+        excerpt,
         intercept=model.intercept or has_constant,
         offsets=model.offsets,
         code_booleans=True,
+        handling=handling,
     )
     return FormulaData(
         encoder=encoder,
-        X=encoder.matrix(factors, len(y)),
+        X=encoder.encode(excerpt, factors),
         y=y,
         level_order=level_order(response),
         intercept=model.intercept,

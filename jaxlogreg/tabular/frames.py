@@ -12,8 +12,11 @@ lazy import narwhals as nw
 
 from jaxlogreg.tabular.levels import Categorical, OrderedLevels
 lazy from jaxlogreg.tabular.columns import Table, read_series
-lazy from jaxlogreg.tabular.encoder import Encoder, Factor, learn_encoder
+lazy from jaxlogreg.tabular.encoder import Encoder
 lazy from jaxlogreg.tabular.expressions import Expression
+lazy from jaxlogreg.tabular.factors import Factor
+lazy from jaxlogreg.tabular.gaps import PLAIN, Excerpt, Handling
+lazy from jaxlogreg.tabular.learning import learn_encoder
 
 
 def is_frame(obj: Any) -> bool:
@@ -35,27 +38,30 @@ def collected(data: Any) -> Any:
     return data.collect() if hasattr(type(data), "collect") and is_frame(data) else data
 
 
-def encode_frame(frame: Any, *, intercept: bool = True) -> tuple[Encoder, Any]:
+def encode_frame(
+    frame: Any, *, intercept: bool = True, handling: Handling | None = None
+) -> tuple[Encoder, Any]:
     """Every column as a term. A large X with categories is a CSR array, any other dense."""
-    table = Table(frame)
+    table, handling = Table(frame), handling or PLAIN
     names = tuple(table.names)
     if names and not table.n_rows:
         raise ValueError("The data has no rows.")
     expressions = [Expression.of_column(name) for name in names]
-    if (X := table.finite_floats(names)) is not None:
+    if not handling.fills and (X := table.finite_floats(names)) is not None:
         factors = tuple(Factor(expression, None) for expression in expressions)
         structure = tuple(((i, False),) for i in range(len(names)))
         return Encoder(factors, structure, (), names, dict.fromkeys(names)), X
-    for name in names:
-        if (missing := table[name].missing).any():
-            raise ValueError(
-                f"Column {name!r} has a missing value in row {missing.argmax()} (counted from 0). "
-                "Fill or drop such rows, or use fit_formula, which leaves them out."
-            )
+    excerpt = Excerpt.of(table, names)
+    for name, gap in () if handling.fills else excerpt.gaps.items():
+        raise ValueError(
+            f"Column {name!r} has a missing value in row {gap.argmax()} (counted from 0). "
+            "Pass missing='indicate' to keep such rows, or use fit_formula, which leaves them out."
+        )
     terms = [(i,) for i in range(len(names))]
-    data = table.values(names, None)
-    encoder, values = learn_encoder(expressions, terms, data, None, intercept=intercept)
-    return encoder, encoder.matrix(values, table.n_rows)
+    encoder, values = learn_encoder(
+        expressions, terms, excerpt, intercept=intercept, handling=handling
+    )
+    return encoder, encoder.encode(excerpt, values)
 
 
 def column_values(values: Any) -> tuple[np.ndarray, tuple[Any, ...] | None]:

@@ -69,7 +69,7 @@ def _contr_treatment(reference: Any = None, *, base: Any = None) -> _Reference:
     return _Reference(reference, 1, reference) if base is None else _Reference(base, base)
 
 
-def _factor(x: Any, levels: Any = None) -> Categorical:
+def categories(x: Any, levels: Any = None) -> Categorical:
     if not isinstance(x, Categorical) and not (isinstance(x, np.ndarray) and x.ndim == 1):
         raise ValueError("it needs one column")
     values = replace(as_categorical(finite(x)), declared=True)
@@ -80,10 +80,10 @@ def _factor(x: Any, levels: Any = None) -> Categorical:
     return values.with_levels(tuple(map(plain_level, levels)), "its first argument")
 
 
-def _categories(x: Any, contrasts: Any = None, *, levels: Any = None, ref: Any = None) -> Any:
+def _with_contrasts(x: Any, contrasts: Any = None, *, levels: Any = None, ref: Any = None) -> Any:
     if contrasts is not None and not isinstance(contrasts, _Reference):
         raise ValueError("choose the reference level with ref=")
-    return _factor(x, levels), contrasts or _Reference(ref)
+    return categories(x, levels), contrasts or _Reference(ref)
 
 
 def with_reference(values: Categorical, reference: _Reference) -> Categorical:
@@ -102,9 +102,8 @@ def with_reference(values: Categorical, reference: _Reference) -> Categorical:
     matches = [level for level in used if str(level) == str(wanted)]
     if not matches:
         raise ValueError(f"no row has the reference level {wanted!r}. {suggest(wanted, used)}")
-    return values.with_levels(
-        (matches[0], *(v for v in used if v != matches[0])), "its first argument"
-    )
+    levels = matches[0], *(v for v in used if v != matches[0])
+    return replace(values.with_levels(levels, "its first argument"), has_reference=True)
 
 
 def _cut(x: Any, breaks: Any, right: bool = True) -> Categorical:
@@ -143,11 +142,11 @@ _UNARY = (
 
 # Each gives the categories and the reference level that was asked for, if any.
 CATEGORIES: dict[str, Callable[..., Any]] = {
-    "C": _categories,
-    "factor": lambda x, levels=None: (_factor(x, levels), _Reference(None)),
-    "ordered": lambda x, levels: (replace(_factor(x, levels), ordered=True), _Reference(None)),
-    "as.factor": lambda x: (_factor(x), _Reference(None)),
-    "relevel": lambda x, ref: (_factor(x), _Reference(ref, ref)),
+    "C": _with_contrasts,
+    "factor": lambda x, levels=None: (categories(x, levels), _Reference(None)),
+    "ordered": lambda x, levels: (replace(categories(x, levels), ordered=True), _Reference(None)),
+    "as.factor": lambda x: (categories(x), _Reference(None)),
+    "relevel": lambda x, ref: (categories(x), _Reference(ref, ref)),
 }
 
 ROW_WISE: dict[str, Callable[..., Any]] = {

@@ -31,6 +31,7 @@ class Categorical:
     # False for plain text, which is only presumed to hold categories.
     declared: bool = True
     ordered: bool = False
+    has_reference: bool = False  # Whether the user chose the first level.
 
     def __getitem__(self, rows: np.ndarray) -> Categorical:
         return replace(self, codes=self.codes[rows])
@@ -47,18 +48,22 @@ class Categorical:
             return np.array(self.levels)[self.codes]
         return np.array([*self.levels, None], dtype=object)[self.codes]
 
-    def with_levels(self, levels: Sequence[Any], name: str) -> Categorical:
-        """The same values coded against `levels`, which must hold all that occur."""
+    def with_levels(
+        self, levels: Sequence[Any], name: str, otherwise: int | None = None, advice: str = ""
+    ) -> Categorical:
+        """The same values coded against `levels`. Any other is an error, or `otherwise`."""
         if self.levels == tuple(levels):
             return self
         # A file reader may give 2 in one file and "2" in the next.
         position = {str(level): i for i, level in enumerate(levels)}
         position.update({level: i for i, level in enumerate(levels)})
-        new = [position.get(level, position.get(str(level), -2)) for level in self.levels]
+        rest = -2 if otherwise is None else otherwise
+        new = [position.get(level, position.get(str(level), rest)) for level in self.levels]
         codes = np.array([*new, -1], dtype=np.int32)[self.codes]
         if codes.min(initial=0) == -2:
             level = self.levels[self.codes[codes.argmin()]]
-            raise ValueError(f"{name} has the unseen level {level!r}. {suggest(level, levels)}")
+            hint = suggest(level, levels) + advice
+            raise ValueError(f"{name} has the unseen level {level!r}. {hint}")
         return replace(self, codes=codes, levels=tuple(levels))
 
 

@@ -112,7 +112,7 @@ def edited(path, change, compression=zipfile.ZIP_STORED):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda d: d.update(version=4), "version 4 .* Upgrade"),
+        (lambda d: d.update(version=5), "version 5 .* Upgrade"),
         (lambda d: d.update(format="other"), "not a jaxlogreg model"),
         (lambda d: d.pop("classes"), "lacks 'classes'"),
         (lambda d: d.update(event=5), "damaged"),

@@ -12,7 +12,7 @@ import numpy as np
 from jaxlogreg.results.storage.atomic import replacing
 
 FORMAT = "jaxlogreg-model"
-VERSION = 3
+VERSION = 4
 FIRST_KINDS = {"binary": "softmax", "softmax": "softmax", "one-vs-all": "ovr"}
 """The logit's kinds, with their `multiclass`. Any other kind is the name of a family."""
 DOCUMENT = "model.json"

@@ -186,6 +186,8 @@ def _settings(document: Any, arrays: Arrays, labels: list[Any], n_columns: int) 
         lower=per_column("lower"),
         upper=per_column("upper"),
         firth=options["firth"],
+        missing=options.get("missing"),
+        min_level_count=options.get("min_level_count"),
     )
 
 

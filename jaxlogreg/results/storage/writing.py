@@ -30,8 +30,9 @@ def write_model(model: Fitted, path: str | os.PathLike[str]) -> None:
     is_new = model.family.kind not in FIRST_KINDS or grouping or settings.soft_labels
     # A reader of version 1 would take the errors for the usual ones, or shift LIBSVM columns.
     has_other_errors = known.is_ambiguous.any() or known.chosen_kind is not None
+    version = 3 if is_new else 2 if has_other_errors or schema.first_index != 1 else 1
     document = {
-        "version": 3 if is_new else 2 if has_other_errors or schema.first_index != 1 else 1,
+        "version": 4 if schema.encoder and schema.encoder.has_handling else version,
         "kind": model.family.kind,
         "classes": write_labels(model.classes),
         "event": model.event_index,
@@ -58,6 +59,8 @@ def write_model(model: Fitted, path: str | os.PathLike[str]) -> None:
             "weight_kind": settings.weight_kind,
             "class_weight": class_weight,
             "soft_labels": bool(settings.soft_labels),
+            "missing": settings.missing,
+            "min_level_count": settings.min_level_count,
         },
         "fits": [_fit(model, index) for index in range(len(result.cost))],
         "cross_validation": None
