@@ -87,14 +87,14 @@ def map_groups[T](
     On the compiled route, repeats fill up the last group, so that one program serves all.
     """
     n_models, order = len(batch.sizes), np.argsort(batch.sizes, kind="stable")
-    homes = batch.homes or [hardware.chosen() if options.device is None else options.device]
+    with hardware.on_device(batch.homes[0] if batch.homes else options.device):
+        typical = batch.problem(order[n_models // 2].repeat(2)).job
+        home = hardware.for_job(typical.with_models(n_models), options)
+    homes = batch.homes or [home]
     per_home = n_models // len(homes)
-    with hardware.on_device(homes[0]):
-        typical = batch.problem(order[n_models // 2].repeat(2))
-        job = typical.job.with_models(min(per_home, partition.SMALL_GROUP))
-        memory = hardware.current().memory
-        plan = plan_for(job, options, memory is not None)
-        size, are_side_by_side = partition.model_groups(job, plan, per_home, memory)
+    job = typical.with_models(min(per_home, partition.SMALL_GROUP))
+    plan = plan_for(job, options, home.memory is not None)
+    size, are_side_by_side = partition.model_groups(job, plan, per_home, home.memory)
     by_home = order.reshape(len(homes), -1)
     if plan.route == "compiled":
         by_home = np.pad(by_home, ((0, 0), (0, -per_home % size)), mode="edge")

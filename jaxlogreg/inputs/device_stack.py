@@ -53,4 +53,10 @@ class DeviceStack:
         if not stays and part.device.platform == "cpu":
             return np.asarray(part)[own]
         with jax.enable_x64(True):
-            return part[own] if stays else np.asarray(part[own])
+            return _take(part, own) if stays else np.asarray(_take(part, own))
+
+
+@jax.jit
+def _take(X: Any, index: Any) -> Any:
+    """One program, where indexing outside `jit` would compile seven."""
+    return X[index]

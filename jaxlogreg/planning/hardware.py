@@ -9,7 +9,7 @@ from typing import Any
 
 import jax
 
-from jaxlogreg.planning.plan import Options
+from jaxlogreg.planning.plan import Job, Options, needs_device
 from jaxlogreg.rows.programs import hardware_process
 
 ASSUMED_MEMORY = 2**33
@@ -82,6 +82,11 @@ def chosen() -> Any:
 
 def current() -> Hardware:
     return _applied.get() or _hardware_for(jax.config.jax_default_device)
+
+
+def for_job(job: Job, options: Options) -> Hardware:
+    """A short job does not even start JAX's devices, which would take most of a card's memory."""
+    return current() if chosen() or needs_device(job, options) else HOST
 
 
 def on_device(device: Any) -> contextlib.AbstractContextManager[None]:

@@ -15,6 +15,8 @@ MAX_DENSE_PARAMETERS = 5000
 """Beyond this, a dense Hessian is refused: with its factors it would take gigabytes."""
 COMPILING_REPAYS_FROM = 50_000
 """Fixed steps. Compiling takes a second, and saves each step on small data about 40 µs."""
+ACCELERATOR_REPAYS_FROM = 2**36
+"""The work of a pass. The host ends a smaller job before a card's program has been compiled."""
 SMALL_ELEMENTS = 2**16
 """Up to this size of X, a pass takes no longer than the Python around it."""
 STREAM_HESSIAN_PASSES = 60
@@ -171,6 +173,12 @@ def plan_for(job: Job, options: Options, on_accelerator: bool, may_reduce: bool 
         return Plan(route, reason, solver, metric, reduction)
     stride = _stride(shape) if job.is_plain and metric != "diagonal" else 1
     return Plan(route, reason, solver, metric, None, stride, _float32(job, options, metric, stride))
+
+
+def needs_device(job: Job, options: Options) -> bool:
+    """Where the user has named no device: whether to turn to JAX's own, or stay on the host."""
+    work = job.shape.pass_work * (job.n_models if job.is_stacked else 1)
+    return work >= ACCELERATOR_REPAYS_FROM or _route(job, options, False)[0] == "compiled"
 
 
 def _route(job: Job, options: Options, on_accelerator: bool) -> tuple[str, str]:

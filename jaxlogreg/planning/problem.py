@@ -141,7 +141,8 @@ class Problem:
         return bool(self.penalty.alpha.all() and self.free[:, 1:].all())
 
     def plan(self, options: Options, may_reduce: bool = True) -> Plan:
-        return plan_for(self.job, options, hardware.current().memory is not None, may_reduce)
+        on_accelerator = hardware.for_job(self.job, options).memory is not None
+        return plan_for(self.job, options, on_accelerator, may_reduce)
 
     @property
     def ridge(self) -> np.ndarray:

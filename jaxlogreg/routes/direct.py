@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxlogreg.backend import Array, namespace
 from jaxlogreg.design.dense import Centred, Dense
 from jaxlogreg.design.matrix import Matrix, rounding_noise
 from jaxlogreg.design.overlay import Overlay
@@ -18,6 +19,7 @@ from jaxlogreg.planning import partition
 from jaxlogreg.planning.problem import Problem
 from jaxlogreg.rows.block import Block, Rows, own_labels
 from jaxlogreg.rows.memory import MemoryRows
+from jaxlogreg.rows.programs import run_compiled
 from jaxlogreg.rows.threads import Arithmetic
 
 
@@ -57,17 +59,26 @@ def _median(problem: Problem) -> np.ndarray:
             rows = places.take(ranks, mode="clip") % n_rows
         rows = rows.T
     if problem.is_stacked:
-        five = np.array(X[np.arange(len(X))[:, None], rows])
-    else:
-        five = X[rows[0]].toarray()[None] if problem.is_sparse else X[rows]
+        if isinstance(X, np.ndarray):
+            return _median_in_stack(X, rows)
+        return run_compiled(_median_in_stack, X, rows)
+    five = X[rows[0]].toarray()[None] if problem.is_sparse else X[rows]
     if problem.last_column is not None:
         five = five.repeat(problem.n_models, 0)
         five[..., -1] = problem.last_column[:, rows[0]]
-    a, b, c, d, e = five.astype(np.float64, copy=False).swapaxes(0, 1)
+    return _median_of_five(five)
+
+
+def _median_in_stack(X: Array, rows: Array) -> Array:
+    return _median_of_five(X[namespace(X).arange(len(X))[:, None], rows])
+
+
+def _median_of_five(five: Array) -> Array:
+    xp, (a, b, c, d, e) = namespace(five), five.astype(np.float64, copy=False).swapaxes(0, 1)
     # Neither the least nor the greatest of four is needed. On wide rows, this beats a sort.
-    lows, highs = (np.minimum(a, d), np.minimum(c, e)), (np.maximum(a, d), np.maximum(c, e))
-    a, c = np.maximum(*lows), np.minimum(*highs)
-    return np.maximum(np.minimum(a, c), np.minimum(np.maximum(a, c), b))
+    lows, highs = (xp.minimum(a, d), xp.minimum(c, e)), (xp.maximum(a, d), xp.maximum(c, e))
+    a, c = xp.maximum(*lows), xp.minimum(*highs)
+    return xp.maximum(xp.minimum(a, c), xp.minimum(xp.maximum(a, c), b))
 
 
 def rows_of(

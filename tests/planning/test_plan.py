@@ -4,7 +4,7 @@ import pytest
 
 import jaxlogreg as jlr
 from jaxlogreg.planning.costs import Shape
-from jaxlogreg.planning.plan import Job, Options, plan_for
+from jaxlogreg.planning.plan import Job, Options, needs_device, plan_for
 from tests.reference import simulate
 
 SMALL, TALL = Job(Shape(200, 5, 5)), Job(Shape(10**6, 50, 50))
@@ -28,6 +28,16 @@ LONG = Options("gd", max_iter=10**6, learning_rate=0.1)
 )
 def test_the_route(job, options, on_accelerator, route):
     assert plan_for(job, options, on_accelerator).route == route
+
+
+def test_only_long_or_compiled_jobs_turn_to_the_default_device():
+    stacked = SMALL._replace(is_stacked=True)
+    assert not needs_device(TALL, Options())
+    assert not needs_device(stacked.with_models(10**4), Options())
+    assert needs_device(stacked.with_models(10**7), Options())
+    assert needs_device(TALL.with_models(500), Options())
+    assert needs_device(SMALL, Options(compile=True))
+    assert needs_device(SMALL._replace(place="device"), Options())
 
 
 def test_without_a_penalty_the_metric_is_exact_at_any_size():

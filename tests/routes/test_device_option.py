@@ -1,4 +1,4 @@
-"""With device="cpu", nothing turns to the default device, during the fit or after it."""
+"""With device="cpu" or a short job, nothing turns to the default device, even after the fit."""
 
 import pickle
 
@@ -53,3 +53,9 @@ def test_an_estimator_keeps_its_device_when_cloned_and_pickled(estimator):
     again = pickle.loads(pickle.dumps(fitted))
     assert again.device == "cpu:0"
     np.testing.assert_array_equal(again.fit(X, y).coef_, fitted.coef_)
+
+
+def test_a_short_job_on_the_host_starts_no_device():
+    for found in (jlr.fit(X, y), jlr.fit_many(X, [y, 1 - y])[0], jlr.fit_path(X, y, alphas=3)[0]):
+        assert found.plan.route == "direct"
+    jlr.fit_cv(X, y, alphas=[1, 2], cv=2), jlr.scan(X, y), jlr.bootstrap(X, y, resamples=2)
