@@ -4,20 +4,19 @@ A quantity travels with its gradient, in an array (M, C, 1 + P): C probabilities
 each followed by its derivatives by the P entries of theta.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from jaxlogreg.backend import Array
 from jaxlogreg.families import Family, Logit, derivatives
-from jaxlogreg.inference.covariance import CHUNK_ELEMENTS
 from jaxlogreg.inference.fitted import Fitted
+from jaxlogreg.inference.moves import Moves, density
 from jaxlogreg.inference.rowwise import RowFit
-from jaxlogreg.inference.shifts import Shifted
+from jaxlogreg.inference.shifts import nodes_for
 from jaxlogreg.inference.variables import TrainingVariables
 from jaxlogreg.inputs.arrays import as_matrix
 from jaxlogreg.objective import terms
@@ -29,6 +28,12 @@ from jaxlogreg.rows.threads import Arithmetic
 
 STEP = 1e-5
 """For central differences through a formula's transforms, relative to a variable's spread."""
+BATCH_ELEMENTS = 2**22
+"""How many entries of quantities are found at a time."""
+RARE_FLAGS = 1 / 20
+"""Below this share of entries, only the rows that hold a 1 are visited for a 0/1 column."""
+
+Entries = list[tuple[int, float]]
 
 
 def _probability_sums(block: Block, family: Family, theta: Array) -> Array:
@@ -69,7 +74,7 @@ class Averages:
         self._whole = problem = variables.training.problem
         width = 1 + model.schema.n_columns
         self._theta = self._fitted[..., :width]
-        self._has_one_shift = self._theta.shape[:2] == (1, 1)
+        self._has_one_shift = self._fitted.shape[:2] == (1, 1)
         if problem.is_grouped:
             with Arithmetic():
                 problem = problem.X.used_problem(self._fitted[0, 0])
@@ -131,90 +136,82 @@ class Averages:
         own = quantity[..., 1 : 1 + self._theta[0].size]
         return own.reshape(*quantity.shape[:2], *self._theta.shape[1:])
 
-    def _by_shift(self, theta: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-        """The mean as a function of what (M, K) is added to the intercepts."""
-
-        def mean(shift: Any) -> np.ndarray:
-            moved = theta.copy()
-            moved[..., 0] += shift
-            return self._mean(_probability_sums, moved)
-
-        shifted = Shifted(mean)
-        return (lambda shift: shifted(shift.flat[0])) if self._has_one_shift else mean
-
-    @cached_property
-    def _shifted(self) -> Callable[[np.ndarray], np.ndarray]:
-        return self._by_shift(self._theta)
-
     @cached_property
     def unchanged(self) -> np.ndarray:
         return self._mean(_probability_sums, self._theta)
 
-    def _with_entry(self, shifted: Any, column: int, value: float) -> np.ndarray:
-        """What every row gains alike only moves the intercept."""
-        mean = shifted(self._theta[..., 1 + column] * value)
-        gradient = self._gradient(mean)
-        gradient[..., 1 + column] += gradient[..., 0] * value
-        return mean
+    @cached_property
+    def _moves(self) -> Moves:
+        eta, shares = RowFit.of(self._problem, self._theta).eta, self._weights / self._weights.sum()
+        return Moves(self._problem.family, self.X, self._theta, eta, shares)
 
-    def with_step(self, column: int, step: float) -> np.ndarray:
-        return self._with_entry(self._shifted, column, step)
+    def with_entries(self, wanted: list[tuple[tuple[int, ...], Entries]]) -> Iterator[np.ndarray]:
+        """The mean for each entry in turn: its columns are 0 in every row, and then its value is
+        added to one column. What every row gains alike only moves the intercept."""
+        batch: list[Any] = []
+        for index, (columns, entries) in enumerate(wanted, 1):
+            places, values = map(np.array, zip(*entries, strict=True))
+            shifts, weights = np.moveaxis(self._theta[..., 1 + places] * values, -1, 0), None
+            if self._has_one_shift:
+                nodes, weights = nodes_for(shifts[:, 0, 0])
+                shifts = nodes[:, None, None]
+            batch.append((columns, shifts, weights, entries))
+            size = sum(len(own[1]) for own in batch) * self.unchanged.size
+            if size >= BATCH_ELEMENTS or index == len(wanted):
+                yield from self._with_batch(*zip(*batch, strict=True))
+                batch = []
 
-    def with_entries(self, columns: Any, entries: list[tuple[int, float]]) -> Iterator[np.ndarray]:
-        """With these columns 0 in every row, but for one column and its value at a time."""
-        theta, places = self._theta.copy(), 1 + np.array(columns)
-        theta[..., places] = 0
-        shifted = self._by_shift(theta)
+    def _with_batch(self, sets: Any, shifts: Any, weights: Any, entries: Any) -> Iterator[Any]:
+        sizes = list(map(len, shifts))
+        found = self._replaced(sets, np.repeat(np.arange(len(sets)), sizes), np.concatenate(shifts))
+        parts = zip(np.split(found, np.cumsum(sizes)[:-1]), sets, weights, entries, strict=True)
+        for means, columns, mixes, own in parts:
+            for mean in means:
+                self._gradient(mean)[..., 1 + np.array(columns, int)] = 0
+            step = max(BATCH_ELEMENTS // (16 * means[0].size), 1)
+            for part in (slice(first, first + step) for first in range(0, len(own), step)):
+                with Arithmetic():
+                    mixed = means[part] if mixes is None else np.tensordot(mixes[part], means, 1)
+                for mean, (column, value) in zip(mixed, own[part], strict=True):
+                    gradient = self._gradient(mean)
+                    gradient[..., 1 + column] += gradient[..., 0] * value
+                    yield mean
 
-        def without(shift: np.ndarray) -> np.ndarray:
-            mean = shifted(shift)
-            self._gradient(mean)[..., places] = 0
-            return mean
+    def _replaced(self, sets: Any, which: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+        if not self._whole.is_grouped:
+            return self.unchanged + self._moves.replaced(sets, which, shifts)
+        thetas = np.array([self._theta] * len(which))
+        thetas[..., 0] += shifts
+        for theta, own in zip(thetas, which, strict=True):
+            theta[..., 1 + np.array(sets[own], int)] = 0
+        return np.array([self._mean(_probability_sums, own) for own in thetas])
 
-        return (self._with_entry(without, *own) for own in entries)
-
-    def with_flags(self, columns: list[int]) -> Iterator[Any]:
+    def with_flags(self, columns: list[int], is_difference: bool) -> Iterator[Any]:
         """For each column of 0 and 1, the means with it 0 and with it 1 in every row.
 
-        Each is a shift for all rows, put right for those that hold a 1.
+        Where only their difference matters, both may be off by the same amount.
         """
-        if not self._has_one_shift or self._whole.is_grouped:
-            yield from (self.with_entries([own], [(own, 0), (own, 1)]) for own in columns)
+        if self._whole.is_grouped:
+            means = self.with_entries([((own,), [(own, 0), (own, 1)]) for own in columns])
+            yield from zip(means, means, strict=True)
             return
-        X, eta = self._problem.X, RowFit.of(self._problem, self._theta).eta
-        shares = self._weights / self._weights.sum()
-        source = X.tocsc() if sparse.issparse(X) else X
-        n_entries = X.nnz / X.shape[1] if sparse.issparse(X) else len(X)
-        step = int(np.clip(4 * CHUNK_ELEMENTS // (1 + n_entries), 1, 256))
-        for start in range(0, len(columns), step):
-            part = columns[start : start + step]
-            ones = sparse.csr_array(source[:, part].T)
-            own, weights = eta[..., ones.indices], shares[ones.indices] * ones.data
-            coef = self._theta[0, 0, 1 + np.repeat(part, np.diff(ones.indptr))]
-            less, same, more = (self._by_row(own + sign * coef) * weights for sign in (-1, 0, 1))
-            lows, highs = self._sums(ones, less - same), self._sums(ones, same - more)
-            for column, low, high in zip(part, lows, highs, strict=True):
-                low += self.unchanged
-                high += self._shifted(self._theta[..., 1 + column])
-                low[..., 2 + column], high[..., 2 + column] = 0, high[..., 1]
-                yield low, high
-
-    def _by_row(self, eta: np.ndarray) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            return np.stack(derivatives.mean_and_slopes(self._problem.family, eta, 0 * eta[:, 0]))
-
-    def _sums(self, ones: Any, parts: np.ndarray) -> np.ndarray:
-        """Quantities (Q, M, 1, 1 + P), from a value and a slope at each entry of `ones` (Q, n)."""
-        X = self._problem.X
-        found = np.empty((ones.shape[0], len(self._theta), 1, 2 + X.shape[1]))
-        for index in range(len(self._theta)):
-            values, slopes = (
-                sparse.csr_array((own, ones.indices, ones.indptr), ones.shape)
-                for own in parts[:, index, 0]
+        is_rare = self._has_one_shift and density(self.X) < RARE_FLAGS
+        raised = self.with_entries([((), [(own, 1) for own in columns])])
+        step = max(BATCH_ELEMENTS // (2 * self.unchanged.size), 1)
+        for part in np.split(np.array(columns), range(step, len(columns), step)):
+            found = (
+                self._moves.on_ones(part) if is_rare else self._moves.flipped(part, is_difference)
             )
-            products = (slopes @ X).toarray() if sparse.issparse(X) else slopes.toarray() @ X
-            found[:, index, 0] = np.column_stack([values.sum(1), slopes.sum(1), products])
-        return found
+            for column, sides in zip(part, found, strict=True):
+                # With rare ones: a shift for all rows, put right for those that hold a 1.
+                high = sides[-1] + (next(raised) if is_rare else self.unchanged)
+                low = self.unchanged + (sides[0] if len(sides) > 1 else 0)
+                ones = self._gradient(high)[..., 0]
+                if len(sides) == 1:  # Take out what the rows that hold a 1 added.
+                    ones = ones - self._gradient(sides[0])[..., 1 + column]
+                self._gradient(low)[..., 1 + column] = 0
+                self._gradient(high)[..., 1 + column] = ones
+                yield low, high
 
     @cached_property
     def _intercept_slopes(self) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxlogreg.inference.averages import Averages
+from jaxlogreg.inference.averages import Averages, Entries
 from jaxlogreg.inference.scenarios import read_value
 from jaxlogreg.inference.variables import (
     TrainingVariables,
@@ -62,25 +62,53 @@ def _change(variables: TrainingVariables, name: str, how: Any, has_slopes: bool)
             raise ValueError(f"{name!r} needs {step}a pair of values (from, to), not {how!r}")
         return Change(name, columns, step=float(how))
     if levels is not None:
-        return Change(name, columns, levels)
+        return Change(name, columns, levels, is_flag=len(levels) == 2 and len(columns) == 1)
     if variables.is_flag(name):
         return Change(name, columns, (0, 1), is_flag=bool(columns))
     return Change(name, columns, step=None if has_slopes else 1.0)
 
 
 def sides(
-    variables: TrainingVariables, averages: Averages, changes: list[Change], at: Mapping[str, Any]
+    variables: TrainingVariables,
+    averages: Averages,
+    changes: list[Change],
+    at: Mapping[str, Any],
+    is_difference: bool,
 ) -> Iterator[Sides]:
-    is_flag = [own.is_flag and own.name not in at for own in changes]
-    flags = averages.with_flags([c.columns[0] for c, f in zip(changes, is_flag, strict=True) if f])
-    for change, is_own in zip(changes, is_flag, strict=True):
-        if is_own:
+    plain = [own for own in changes if own.columns]
+    flagged = {own.name: own.columns[0] for own in plain if own.is_flag and own.name not in at}
+    entries = {
+        own.name: (own.columns, _entries(own, own.values, variables.levels[own.name]))
+        for own in plain
+        if own.values and own.name not in flagged
+    }
+    steps = [(own.columns[0], own.step) for own in plain if own.step]
+    # Each kind is worked out many at a time, once its first is asked for.
+    flags = averages.with_flags(list(flagged.values()), is_difference)
+    means = averages.with_entries(list(entries.values()))
+    stepped = averages.with_entries([((), steps)])
+    for change in changes:
+        name, values = change.name, change.values or ()
+        labels = [f"{own} - {values[0]}" for own in values[1:]]
+        if name in flagged:
             low, high = next(flags)
-            yield Sides(change.name, "1 - 0", high, low, [(change.columns[0], 1.0)])
-        elif change.values is not None:
-            yield from _between(variables, averages, change, change.values)
-        elif change.step is not None:
-            yield _stepped(averages, change, change.step)
+            yield Sides(name, labels[0], high, low, [(flagged[name], 1.0)])
+        elif name in entries:
+            low, ((first, value), *others) = next(means), entries[name][1]
+            for label, entry in zip(labels, others, strict=True):
+                yield Sides(name, label, next(means), low, [entry, (first, -value)])
+        elif values:
+            low, base = averages.with_values(name, values[0])
+            for label, value in zip(labels, values[1:], strict=True):
+                high, X = averages.with_values(name, value)
+                yield Sides(name, label, high, low, as_matrix(X - base)[averages.counts])
+        elif step := change.step:
+            if change.columns:
+                high, moved = next(stepped), [(change.columns[0], step)]
+            else:
+                high, X = averages.with_values(name, averages.values(name) + step)
+                moved = as_matrix(X - averages.X)[averages.counts]
+            yield Sides(name, f"{step:+g}", high, averages.unchanged, moved)
         elif change.columns:
             slope = averages.column_slope(change.columns[0])
             yield Sides(change.name, "slope", slope, None, [(change.columns[0], 1.0)])
@@ -91,33 +119,10 @@ def sides(
             yield Sides(change.name, "slope", np.nan * averages.unchanged, None, [])
 
 
-def _stepped(averages: Averages, change: Change, step: float) -> Sides:
-    name, moved = change.name, [(own, step) for own in change.columns]
-    if change.columns:
-        high = averages.with_step(change.columns[0], step)
-    else:
-        high, X = averages.with_values(name, averages.values(name) + step)
-        moved = as_matrix(X - averages.X)[averages.counts]
-    return Sides(name, f"{step:+g}", high, averages.unchanged, moved)
-
-
-def _between(
-    variables: TrainingVariables, averages: Averages, change: Change, values: tuple[Any, ...]
-) -> Iterator[Sides]:
-    name, columns, levels = change.name, change.columns, variables.levels[change.name]
-    labels = [f"{own} - {values[0]}" for own in values[1:]]
-    if not columns:
-        low, base = averages.with_values(name, values[0])
-        for label, value in zip(labels, values[1:], strict=True):
-            high, X = averages.with_values(name, value)
-            yield Sides(name, label, high, low, as_matrix(X - base)[averages.counts])
-        return
+def _entries(change: Change, values: tuple[Any, ...], levels: tuple[Any, ...] | None) -> Entries:
+    """For each value, the one column of the variable's that need not be 0, and its entry."""
+    columns = change.columns
     if levels is None:
-        entries = [(columns[0], float(own)) for own in values]
-    else:
-        coded = dict(zip(levels[::-1], columns[::-1], strict=False))
-        entries = [(coded.get(own, columns[0]), float(own in coded)) for own in values]
-    means = averages.with_entries(columns, entries)
-    low, (first, value) = next(means), entries[0]
-    for label, high, entry in zip(labels, means, entries[1:], strict=True):
-        yield Sides(name, label, high, low, [entry, (first, -value)])
+        return [(columns[0], float(own)) for own in values]
+    coded = dict(zip(levels[::-1], columns[::-1], strict=False))
+    return [(coded.get(own, columns[0]), float(own in coded)) for own in values]

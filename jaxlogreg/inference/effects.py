@@ -45,7 +45,7 @@ def marginal_effects(model: Fitted, training: Training, chosen: Chosen, asked: A
     for group, rows, at in cells:
         averages = Averages(model, variables, at, rows)
         is_held = _moves(directions, averages.change_by_at() if at else [])
-        for own in sides(variables, averages, changes, at):
+        for own in sides(variables, averages, changes, at, not is_ratio):
             quantity, variance = averages.through_groups(_compared(averages, own, asked.scale))
             label = own.label.replace(" - ", " / ") if is_ratio else own.label
             is_aliased, *diverges = is_held | _moves(directions, own.moved)

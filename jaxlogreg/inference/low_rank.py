@@ -10,7 +10,7 @@ from jaxlogreg.inference.covariance import Covariance
 from jaxlogreg.rows.threads import Arithmetic
 
 RANK = 64
-WORTH_FROM = 8 * RANK
+WORTH_FROM = 24 * RANK
 N_PROBES = 4
 TOLERANCE = 1e-9
 """A gradient of which the directions leave a larger share goes the plain way."""

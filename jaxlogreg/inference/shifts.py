@@ -1,30 +1,31 @@
 """A smooth function of one shift of the linear predictor, at many shifts for the price of a few."""
 
-from collections import Counter
-from collections.abc import Callable
-
 import numpy as np
 
-N_NODES = 14
-"""Over a width of 2, these give a logistic mean to about 1e-11, and a cloglog's to 1e-8."""
-_DEGREES = np.arange(N_NODES)
-_ANGLES = np.pi * (_DEGREES + 0.5) / N_NODES
-_TO_SERIES = np.linalg.inv(np.cos(np.outer(_ANGLES, _DEGREES)))
+ACCURACY = 1e-10
+"""For a logistic mean. A cloglog's is then good to about 1e-7 at worst."""
 
 
-class Shifted:
-    """Calls `function`, until a stretch has cost as much as Chebyshev's interpolant there."""
+def nodes_for(shifts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where to take the function, and the weights (shifts, nodes) that give it at each shift.
 
-    def __init__(self, function: Callable[[float], np.ndarray]) -> None:
-        self._function, self._calls = function, Counter[int]()
-        self._series: dict[int, np.ndarray] = {}
-
-    def __call__(self, shift: float) -> np.ndarray:
-        center = 2 * round(shift / 2)
-        self._calls[center] += 1
-        if self._calls[center] <= N_NODES:
-            return self._function(shift)
-        if center not in self._series:
-            values = np.stack([self._function(center + own) for own in np.cos(_ANGLES)], -1)
-            self._series[center] = values @ _TO_SERIES.T
-        return self._series[center] @ np.cos(_DEGREES * np.arccos(shift - center))
+    Each stretch of width 2 gets Chebyshev's interpolant, if that has fewer nodes than shifts.
+    """
+    stretch, nodes, blocks = np.round(shifts / 2), [], []
+    for key in np.unique(stretch):
+        own, place = np.unique(shifts[stretch == key], return_inverse=True)
+        middle, reach = (own[-1] + own[0]) / 2, (own[-1] - own[0]) / 2
+        # The error falls at a rate that is set by the logistic function's poles, at ±πi.
+        count = int(-np.log(ACCURACY) / np.arcsinh(np.pi / max(reach, 1e-4))) + 1
+        if len(own) <= count:
+            weights = np.eye(len(own))
+        else:
+            degrees, wanted = np.arange(count), np.arccos(np.clip((own - middle) / reach, -1, 1))
+            angles = np.pi * (degrees + 0.5) / count
+            own = middle + reach * np.cos(angles)
+            weights = np.cos(np.outer(wanted, degrees))
+            weights = weights @ np.linalg.inv(np.cos(np.outer(angles, degrees)))
+        nodes.append(own)
+        blocks.append(np.zeros((len(shifts), len(own))))
+        blocks[-1][stretch == key] = weights[place]
+    return np.concatenate(nodes), np.hstack(blocks)

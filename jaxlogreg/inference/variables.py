@@ -136,8 +136,10 @@ class TrainingVariables:
             return found
         rows, step = np.flatnonzero(counts), max(CHUNK_ELEMENTS // (8 * len(found)), 1)
         for start in range(0, len(rows), step):
-            part = X[np.ix_(rows[start : start + step], np.flatnonzero(found))]
-            found[found] = ((part == 0) | (part == 1)).all(0)
+            part = X[rows[start : start + step]]
+            found &= ((part == 0) | (part == 1)).all(0)
+            if not found.any():
+                break
         return found
 
     @cached_property

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import jaxlogreg as jlr
-from jaxlogreg.inference import averages, low_rank
+from jaxlogreg.inference import averages, low_rank, moves, variables
 
 NUMBERS = ["estimate", "std_error"]
 
@@ -79,6 +79,22 @@ def test_many_columns_take_few_passes(kind, monkeypatch):
     assert len(passes) < d / 3
     expected = model.marginal_effects(variables=last, scale="ratio", at=at)
     assert_allclose(found[found.term.isin(last)][NUMBERS][-1:], expected[NUMBERS], 1e-8)
+
+
+@pytest.mark.parametrize("scale", ["difference", "ratio"])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_moves_side_by_side_equal_new_designs(scale, n_classes, monkeypatch):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"a": rng.integers(2, size=2500), "year": rng.normal(2000, 1, 2500)})
+    data["g"], data["h"] = rng.integers(16, size=2500), rng.choice(["no", "yes"], 2500)
+    data["y"] = np.digitize(data.a + data.g / 20 + rng.logistic(size=2500), [1, 2][: n_classes - 1])
+    options = {"variables": ["a", "g", "h"], "scale": scale}
+    plain = jlr.fit_formula("y ~ a + C(g) + h + year + I(year^2)", data)
+    monkeypatch.setattr(moves, "SINGLE_FROM", 0)
+    monkeypatch.setattr(moves, "BLOCK_ELEMENTS", 0)
+    found = plain.marginal_effects(**options)
+    monkeypatch.setattr(variables.TrainingVariables, "alone", lambda *_: ())
+    assert_allclose(found[NUMBERS], plain.marginal_effects(**options)[NUMBERS], 1e-7, 1e-10)
 
 
 def test_mistakes(crossed):
