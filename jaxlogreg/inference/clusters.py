@@ -15,10 +15,14 @@ MOST_WAYS = 4
 
 
 class Design(NamedTuple):
-    """Each part has a code for each row, and a factor on each code's squared sum of scores."""
+    """Each part has a code for each row, and a factor on each code's squared sum of scores.
+
+    A survey has `df` degrees of freedom.
+    """
 
     parts: list[tuple[np.ndarray, np.ndarray]]
     description: str
+    df: int | None = None
 
 
 class RowLabels(NamedTuple):
@@ -39,7 +43,8 @@ def read_design(dataset: Dataset, cluster: Any, strata: Any, counts: Any = None)
     if strata is not None:
         if len(ways) > 1:
             raise ValueError("With survey_strata, cluster is one variable: the first-stage units")
-        return _survey(read_labels(dataset, strata, "survey_strata"), ways[0] if ways else None)
+        layers = read_labels(dataset, strata, "survey_strata")
+        return _survey(layers, ways[0] if ways else None, counts)
     parts, sizes = [], []
     for n_ways in range(1, len(ways) + 1):
         for chosen in combinations(ways, n_ways):
@@ -51,8 +56,9 @@ def read_design(dataset: Dataset, cluster: Any, strata: Any, counts: Any = None)
     return Design(parts, " and ".join(f"{own:,}" for own in sizes[: len(ways)]) + " clusters")
 
 
-def _survey(strata: RowLabels, cluster: RowLabels | None) -> Design:
-    """As in R's survey package, a cluster counts even if the fit left out all of its rows."""
+def _survey(strata: RowLabels, cluster: RowLabels | None, counts: Any) -> Design:
+    """As in R's survey package, a cluster of which no row `counts` has a part in the variance,
+    but not in the degrees of freedom."""
     cluster = cluster or strata._replace(codes=np.arange(len(strata.codes)))
     layers, units, kept = strata.codes, cluster.codes, strata.kept
     if len(layers) != len(units):
@@ -69,7 +75,9 @@ def _survey(strata: RowLabels, cluster: RowLabels | None) -> Design:
         )
     # Squares about a stratum's mean are the clusters' squares less the stratum's.
     parts = [(units[kept], (sizes / (sizes - 1))[of_unit]), (layers[kept], -1 / (sizes - 1))]
-    return Design(parts, f"{sizes.sum():,} clusters in {np.count_nonzero(sizes):,} strata")
+    n_units, n_layers = (np.count_nonzero(np.bincount(codes, counts)) for codes, _ in parts)
+    words = f"{sizes.sum():,} clusters in {np.count_nonzero(sizes):,} strata"
+    return Design(parts, words.replace("in 1 strata", "in 1 stratum"), int(n_units - n_layers))
 
 
 def crossed(codes: list[np.ndarray]) -> np.ndarray:

@@ -50,7 +50,7 @@ def contrast(
             "combination of levels that the data lacks.",
             stacklevel=3,
         )
-    numbers = wald_columns((estimate + shifts).ravel(), np.sqrt(variance).ravel(), level)
+    numbers = wald_columns((estimate + shifts).ravel(), np.sqrt(variance).ravel(), level, chosen.df)
     odds = odds_ratios(numbers)
     numbers["odds_ratio"] = odds["odds_ratio"]
     numbers |= {"odds_ratio_low": odds["conf_low"], "odds_ratio_high": odds["conf_high"]}

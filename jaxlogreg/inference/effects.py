@@ -71,7 +71,7 @@ def marginal_effects(model: Fitted, training: Training, chosen: Chosen, asked: A
     count = n_models * quantities.shape[1]
     spread = low_rank.variances(chosen.covariance, gradients, np.resize(places, gradients.shape[1]))
     std_error = np.sqrt(spread.reshape(count, -1) + variances)
-    numbers = wald_columns(quantities[..., 0].ravel(), std_error.ravel(), asked.level)
+    numbers = wald_columns(quantities[..., 0].ravel(), std_error.ravel(), asked.level, chosen.df)
     if is_ratio:
         with np.errstate(all="ignore"):
             numbers |= {own: np.exp(numbers[own]) for own in ("estimate", "conf_low", "conf_high")}

@@ -69,7 +69,7 @@ def wald_test(model: Fitted, chosen: robust.Chosen, hypotheses: Any, value: Any)
             "The hypotheses are empty or depend on one another, or there are too few clusters "
             "to test so many"
         )
-    return ChiSquare.of(float(((gaps * scale @ axes) ** 2 / sizes).sum()), len(gaps))
+    return ChiSquare.of(float(((gaps * scale @ axes) ** 2 / sizes).sum()), len(gaps), chosen.df)
 
 
 def columns_test(model: Fitted, chosen: robust.Chosen, columns: np.ndarray) -> ChiSquare:

@@ -39,7 +39,8 @@ def probability_interval(
                 "One-vs-all probabilities come from separate fits, which have no joint "
                 "covariance. Use multiclass='softmax' for intervals."
             )
-        reach = critical_value(level) * np.sqrt(np.where(variance < -1e-9, np.nan, abs(variance)))
+        variance = np.where(variance < -1e-9, np.nan, abs(variance))
+        reach = critical_value(level, chosen.df) * np.sqrt(variance)
     if (diverging := chosen.known.diverging[0]) is not None:
         reach[moves_along(diverging, X, 1) | diverging[:, 1 + X.shape[1] :].any()] = np.nan
     if (is_unknown := moves_along(chosen.known.aliasing[0], X, 1)).any():

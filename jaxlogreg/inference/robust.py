@@ -1,5 +1,6 @@
 """The covariance that `cov=` and `cluster=` ask for, as R's sandwich package defines them."""
 
+import re
 import warnings
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -28,6 +29,16 @@ class Chosen(NamedTuple):
     covariance: Covariance
     description: str
     known: Statistics
+
+    @property
+    def df(self) -> float:
+        return error_df(self.description)
+
+
+def error_df(description: str) -> float:
+    """Those of Student's t, or infinity for the normal. A model file keeps them in these words."""
+    found = re.search(r"t on (\d+) df$", description)
+    return float(found[1]) if found else np.inf
 
 
 def default_kind(statistics: Statistics) -> str:
@@ -148,7 +159,16 @@ def _by_design(
             "happens with few clusters: cluster by one variable.",
             stacklevel=5,
         )
-    return found, design.description
+    if design.df is None:
+        return found, design.description
+    df = max(design.df + 1 - int(model.fit_statistics.n_parameters[0]), 0)
+    if not df:
+        warnings.warn(
+            f"The survey's {design.df} degrees of freedom (clusters less strata) are too few for "
+            "so many terms, so intervals and p-values are NaN. Fit a smaller model.",
+            stacklevel=5,
+        )
+    return found, f"{design.description}, t on {df} df"
 
 
 def _cluster_meat(

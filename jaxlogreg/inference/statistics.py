@@ -167,7 +167,7 @@ def measure(problem: Problem, result: Result, weight_kind: Any, is_lost: Any = F
     return Statistics(
         loss=loss,
         total_weight=total_weight,
-        log_likelihood=-loss if family.is_likelihood else np.nan * loss,
+        log_likelihood=np.nan * loss if family.needs_sandwich else -loss,
         deviance=2 * np.maximum(loss - sums.saturated_loss, 0),
         null_deviance=each(2 * np.maximum(null - sums.saturated_loss, 0)),
         n_obs=np.where(kind == "frequency", each(sums.class_weights.sum(-1)), sums.n_rows),

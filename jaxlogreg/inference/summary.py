@@ -5,11 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from jaxlogreg.families import Family
 from jaxlogreg.inference import group_summary
 from jaxlogreg.inference.display import Summary
 from jaxlogreg.inference.distributions import ChiSquare
 from jaxlogreg.inference.fitted import Fitted, shown_columns
 from jaxlogreg.inference.labels import readable_labels
+from jaxlogreg.inference.robust import error_df
 from jaxlogreg.inference.statistics import has_errors
 from jaxlogreg.inference.table import (
     Columns,
@@ -53,6 +55,7 @@ def summarise(model: Fitted, options: TableOptions) -> Summary:
     notes = list(_notes(model, options, labels))
     if not is_ordinary and len(columns["term"]) > MOST_PENALISED_ROWS:
         sizes = abs(columns["estimate"])
+        sizes[: model.family.n_cuts] = np.inf
         shown = np.sort(np.argsort(-sizes, kind="stable")[:MOST_PENALISED_ROWS])
         columns = {name: values[shown[sizes[shown] != 0]] for name, values in columns.items()}
         notes.append(
@@ -65,7 +68,9 @@ def summarise(model: Fitted, options: TableOptions) -> Summary:
         method = "Wald" if options.ci == "wald" else "profile likelihood"
         method += ", of the log-odds and of the odds ratio (OR)" * model.family.has_odds
         about.append(("Intervals", f"{100 * options.level:g}% {method}"))
-    cells = _cells(columns, options.level, has_any, model.family.has_odds)
+    cells = _cells(
+        columns, options.level, has_any, model.family, "z" if error_df(kind) == np.inf else "t"
+    )
     measures = list(_measures(model, kind))
     title = group_summary.title(model) + " with Firth's bias reduction" * bool(
         model.result.is_firth[0]
@@ -100,7 +105,9 @@ def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + "s" * (number != 1)
 
 
-def _cells(columns: Columns, level: float, has_any_errors: bool, has_odds: bool) -> list[list[str]]:
+def _cells(
+    columns: Columns, level: float, has_any_errors: bool, family: Family, statistic: str
+) -> list[list[str]]:
     def shown(values: np.ndarray, form: str) -> list[str]:
         return ["" if math.isnan(value) else format(value, form) for value in values.tolist()]
 
@@ -108,17 +115,19 @@ def _cells(columns: Columns, level: float, has_any_errors: bool, has_odds: bool)
         name: list(map(str, columns[name])) for name in columns if name in ("class", "term")
     }
     estimates = [cell or "NA" for cell in shown(columns["estimate"], ".6g")]
-    cells["log-odds" if has_odds else "estimate"] = estimates
+    cells["log-odds" if family.has_odds else "estimate"] = estimates
     ends = {f"{50 - 50 * level:g}%": "conf_low", f"{50 + 50 * level:g}%": "conf_high"}
     if has_any_errors:
         cells["std. error"] = shown(columns["std_error"], ".6g")
-        cells["z"] = shown(columns["statistic"], ".2f")
+        cells[statistic] = shown(columns["statistic"], ".2f")
         cells["p"] = [
             "<1e-300" if cell == "0" else cell for cell in shown(columns["p_value"], ".3g")
         ]
         cells |= {name: shown(columns[own], ".4g") for name, own in ends.items()}
-    if has_odds:
-        odds = odds_ratios(columns)
+    if family.has_odds:
+        odds, is_cut = odds_ratios(columns), np.arange(len(estimates)) < family.n_cuts
+        for name in ("odds_ratio", "conf_low", "conf_high"):
+            odds[name] = np.where(is_cut, np.nan, odds[name])
         cells["odds ratio"] = shown(odds["odds_ratio"], ".5g")
         if has_any_errors:
             cells |= {f"OR {name}": shown(odds[own], ".4g") for name, own in ends.items()}
@@ -147,10 +156,11 @@ def _measures(model: Fitted, kind: str) -> Iterator[tuple[str, str]]:
             else f" on {left:,.0f} degrees of freedom"
         )
 
-    yield "Log-likelihood", f"{known.log_likelihood[0]:.3f}"
+    if has_likelihood := not model.family.has_soft_labels:
+        yield "Log-likelihood", f"{known.log_likelihood[0]:.3f}"
     yield "Deviance", f"{deviance:.3f}{freedom(n_parameters)}"
     yield "Null deviance", f"{null:.3f}{freedom(n_null)}"
-    if not known.is_penalised[0]:
+    if has_likelihood and not known.is_penalised[0]:
         yield "AIC", f"{known.aic[0]:.3f}"
         if not known.is_ambiguous[0]:
             yield "BIC", f"{known.bic[0]:.3f}"

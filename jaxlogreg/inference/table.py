@@ -8,7 +8,7 @@ lazy import pandas as pd
 
 from jaxlogreg.families import Family
 from jaxlogreg.inference import robust
-from jaxlogreg.inference.distributions import critical_value, normal_p_values
+from jaxlogreg.inference.distributions import critical_value, t_p_values
 from jaxlogreg.inference.fitted import Fitted, shown_columns, term_names
 from jaxlogreg.inference.statistics import has_errors
 from jaxlogreg.inputs.keywords import checking_keywords
@@ -75,15 +75,17 @@ def found_estimates(result: Result, family: Family) -> np.ndarray:
     )
 
 
-def wald_columns(estimate: np.ndarray, std_error: np.ndarray, level: float) -> Columns:
+def wald_columns(
+    estimate: np.ndarray, std_error: np.ndarray, level: float, df: float = np.inf
+) -> Columns:
     with np.errstate(all="ignore"):
         std_error = np.where(np.isfinite(estimate), std_error, np.nan)
-        z, reach = estimate / std_error, critical_value(level) * std_error
+        z, reach = estimate / std_error, critical_value(level, df) * std_error
         return {
             "estimate": estimate,
             "std_error": std_error,
             "statistic": z,
-            "p_value": normal_p_values(z),
+            "p_value": t_p_values(z, df),
             "conf_low": estimate - reach,
             "conf_high": estimate + reach,
         }
@@ -122,9 +124,8 @@ def term_numbers(
             model, options.cov, options.cluster, options.data, options.survey_strata
         )
         std_error = covariance.std_errors(model.family, reference)
-    numbers = wald_columns(
-        estimates(model.result, model.family, reference), std_error, options.level
-    )
+    estimate = estimates(model.result, model.family, reference)
+    numbers = wald_columns(estimate, std_error, options.level, robust.error_df(kind))
     if options.ci == "profile":
         if kind != "classical" or reference:
             raise ValueError(

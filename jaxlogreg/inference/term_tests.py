@@ -12,6 +12,9 @@ from jaxlogreg.inference.likelihood_ratio import require_likelihood, single_fits
 from jaxlogreg.inference.profile import term_tests
 from jaxlogreg.inference.table import Columns
 
+_Tests = tuple[list[list[ChiSquare]], float]
+"""For each fit and set of columns; and the errors' degrees of freedom."""
+
 
 def drop_terms(model: Fitted, kind: int | None, test: str | None, data: Any) -> Columns:
     """A term's test is that for dropping it with its interactions, less that for those alone."""
@@ -27,11 +30,13 @@ def drop_terms(model: Fitted, kind: int | None, test: str | None, data: Any) -> 
     outer = {name: own for name, own in _interactions(model).items() if kind or not own}
     pairs = [(tuple(sorted((*columns[name], *own))), own) for name, own in outer.items()]
     sets = list(dict.fromkeys(own for pair in pairs for own in pair if own))
+    fits, error_df = (_wald_tests if is_wald else _ratio_tests)(model, sets, data)
     tests = []
-    for fit in (_wald_tests if is_wald else _ratio_tests)(model, sets, data):
+    for fit in fits:
         found = {(): ChiSquare(0.0, 0, np.nan)} | dict(zip(sets, fit, strict=True))
         for whole, rest in ((found[a], found[b]) for a, b in pairs):
-            tests.append(ChiSquare.of(max(whole.statistic - rest.statistic, 0), whole.df - rest.df))
+            gain = max(whole.statistic - rest.statistic, 0)
+            tests.append(ChiSquare.of(gain, whole.df - rest.df, error_df))
     n_fits = len(model.result.cost)
     labels = {"class": model.classes.repeat(len(outer))} if n_fits > 1 else {}
     labels["term"] = np.tile(np.array(list(outer), object), n_fits)
@@ -42,17 +47,17 @@ def drop_terms(model: Fitted, kind: int | None, test: str | None, data: Any) -> 
     }
 
 
-def _ratio_tests(model: Fitted, sets: list[tuple[int, ...]], data: Any) -> list[list[ChiSquare]]:
+def _ratio_tests(model: Fitted, sets: list[tuple[int, ...]], data: Any) -> _Tests:
     require_likelihood(model, "likelihood-ratio tests")
     places = [1 + np.array(own) for own in sets]
-    return [term_tests(*fit, places) for fit in single_fits(model, data)] if sets else []
+    return [term_tests(*fit, places) for fit in single_fits(model, data)] if sets else [], np.inf
 
 
-def _wald_tests(model: Fitted, sets: list[tuple[int, ...]], data: Any) -> list[list[ChiSquare]]:
+def _wald_tests(model: Fitted, sets: list[tuple[int, ...]], data: Any) -> _Tests:
     if len(model.result.cost) > 1:
         raise ValueError("One-vs-all models have no Wald tests. Use test='lr', or softmax.")
     chosen = robust.choose(model, data=data)
-    return [[columns_test(model, chosen, 1 + np.array(own)) for own in sets]]
+    return [[columns_test(model, chosen, 1 + np.array(own)) for own in sets]], chosen.df
 
 
 def _interactions(model: Fitted) -> dict[str, tuple[int, ...]]:

@@ -58,10 +58,11 @@ class Inferring:
         return table.as_rows(table.term_table(self, table_options(*options, **named))[0])
 
     def odds_ratios(self: Any, *options: Any, **named: Any) -> Any:
-        """`table`, with its options, on the scale of odds."""
+        """`table`, with its options, on the scale of odds. A threshold has no row."""
         require_odds(self)
         columns, _ = table.term_table(self, table_options(*options, **named))
-        return table.as_frame(table.odds_ratios(columns))
+        ratios = table.odds_ratios(columns)
+        return table.as_frame({name: own[self.family.n_cuts :] for name, own in ratios.items()})
 
     def summary(self: Any, *options: Any, **named: Any) -> Summary:
         """`table`, with its options, and the fit's statistics, to print or show in a notebook."""

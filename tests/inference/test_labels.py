@@ -16,3 +16,16 @@ def test_the_summary_is_readable_and_its_names_can_be_tested(births):
         "age": "ns(age, df=2)",
     }.items():
         assert model.wald_test(short) == model.wald_test(full)
+
+
+def test_thresholds_are_no_odds_ratios(births):
+    model = jlr.fit_formula("I(pmin(ftv, 2)) ~ age", births, family="ordinal")
+    assert model.odds_ratios().term.tolist() == ["age"]
+    header, *body = model.summary().cells
+    assert [bool(row[header.index("odds ratio")]) for row in body] == [False, False, True]
+
+
+def test_soft_labels_have_no_likelihood(births):
+    model = jlr.fit_formula("I(bwt / 5000) ~ smoke", births, soft_labels=True)
+    for text in (str(model.summary()), str(jlr.compare({"soft": model}))):
+        assert not any(word in text for word in ("ikelihood", "AIC", "BIC"))
