@@ -42,14 +42,24 @@ __all__ = [
     "solve",
 ]
 
+_WITHOUT_JAX = {
+    "ConvergenceWarning": "exceptions",
+    "Model": "results.model",
+    "SeparationWarning": "exceptions",
+    "load": "results.loading",
+}
+
 if TYPE_CHECKING:
     from jaxlogreg.public import *  # noqa: F403
 else:  # Hidden from type checkers, which would accept any misspelt name.
 
     def __getattr__(name: str) -> Any:
-        """JAX loads on first use, so that the command line can parse a file meanwhile."""
+        """JAX loads on first use: scoring needs none, and the commands parse a file meanwhile."""
         if name not in __all__:
             raise AttributeError(f"module 'jaxlogreg' has no attribute {name!r}")
+        if name in _WITHOUT_JAX:
+            module = importlib.import_module(f"jaxlogreg.{_WITHOUT_JAX[name]}")
+            return globals().setdefault(name, getattr(module, name))
         # Threads queue at this one module's lock, so none holds a lock that another needs.
         public = importlib.import_module("jaxlogreg.public")
         globals().update({own: getattr(public, own) for own in __all__})

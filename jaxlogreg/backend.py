@@ -14,9 +14,9 @@ from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any, dataclass_transform
 
-import jax
-import jax.numpy as jnp
 import numpy as np
+lazy import jax
+lazy from jax import numpy as jnp
 
 type Array = Any
 """A NumPy array on the host, or a JAX array."""
@@ -24,7 +24,7 @@ type Array = Any
 _NUMPY = np.ndarray, np.generic
 
 # TF32, the default on recent NVIDIA cards, has three digits.
-EXACT = jax.lax.Precision.HIGHEST
+EXACT = "highest"
 
 
 def static(**options: Any) -> Any:
@@ -135,9 +135,9 @@ class Each:
 
 class _Traced(Each):
     is_traced = True
-    module = jnp
-    while_loop = staticmethod(jax.lax.while_loop)  # type: ignore[assignment]
-    either = staticmethod(jax.lax.cond)  # type: ignore[assignment]
+    module = property(lambda _: jnp)  # type: ignore[assignment]
+    while_loop = property(lambda _: jax.lax.while_loop)  # type: ignore[assignment]
+    either = property(lambda _: jax.lax.cond)  # type: ignore[assignment]
 
 
 class _Lone(Each):

@@ -1,10 +1,10 @@
-"""What `import jaxlogreg` offers. The first use of any name loads it all."""
+"""What `import jaxlogreg` offers. The first use of a name that needs JAX loads it all."""
 # ruff: noqa: F401
 
 # These come first and whole: a thread that enters one by a submodule can meet another halfway.
 import jax
 
-import jaxlogreg.families
+import jaxlogreg.families.derivatives
 
 # isort: split
 import jaxlogreg.analytic as analytic  # `from` would ask the package, which asks this module

@@ -2,15 +2,16 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar
 
-import jax.numpy as jnp
 import numpy as np
+lazy from jax import numpy as jnp
 
-from jaxlogreg.backend import Array, namespace, pytree, static
-from jaxlogreg.families import derivatives
+from jaxlogreg.backend import Array, namespace, static
 from jaxlogreg.families.family import Family
+lazy from jaxlogreg.families import derivatives
 
 
 def by_side(z: Array) -> tuple[Array, Array]:
@@ -22,7 +23,7 @@ def by_side(z: Array) -> tuple[Array, Array]:
     return is_positive, 1 - 2 * is_positive
 
 
-@pytree
+@dataclass(frozen=True)
 class Binary(Family):
     """A link needs `loss` and `link`. `event` is the index of the event among the two classes."""
 
@@ -34,6 +35,8 @@ class Binary(Family):
     steepness: ClassVar[float] = 750.0
     may_overflow: ClassVar[bool] = True
     latent_variance: ClassVar[float] = np.nan
+    has_numpy_loss: ClassVar[bool] = False
+    """Whether `loss` also runs on NumPy arrays, so that predictions need no JAX."""
 
     def for_classes(self, n_classes: int, event: int = 1) -> Family:
         if n_classes != 2:
@@ -76,8 +79,9 @@ class Binary(Family):
 
     def log_probabilities(self, eta: np.ndarray) -> np.ndarray:
         flat, labels = eta.reshape(1, 1, -1), (0.0, 1.0) if self.event else (1.0, 0.0)
+        loss = self.loss if self.has_numpy_loss else partial(derivatives.loss, self)
         with np.errstate(all="ignore"):
-            losses = [derivatives.loss(self, flat, np.full((1, 1), own)) for own in labels]
+            losses = [loss(flat, np.full((1, 1), own)) for own in labels]
         return -np.stack(losses, -1).reshape(*eta.shape, 2)
 
     def class_indices(self, eta: np.ndarray, threshold: float = 0.5) -> np.ndarray:

@@ -13,11 +13,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxlogreg.backend import Array, default_rules, namespace
-from jaxlogreg.families.family import Family
+from jaxlogreg.families import FAMILIES, MULTICLASS, Family, SoftSoftmax
 from jaxlogreg.families.row_program import RowProgram, UnknownOperation
 
 KERNEL_ROWS = 2**13
 """A function that NumPy cannot run is compiled once, for this many rows."""
+
+# Not where they are defined, since a saved model predicts without JAX. All that traces comes here.
+for _kind in (*map(type, FAMILIES.values()), *MULTICLASS.values(), SoftSoftmax):
+    if _kind.__module__.startswith("jaxlogreg."):
+        jax.tree_util.register_dataclass(_kind)
 
 
 def by_row(function: Callable[..., Any]) -> Callable[..., Any]:

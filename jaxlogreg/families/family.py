@@ -3,16 +3,17 @@
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import jax
 import numpy as np
+lazy import jax
 
-from jaxlogreg.backend import Array, Each, namespace, pytree, static
+from jaxlogreg.backend import Array, Each, namespace, static
 lazy from jaxlogreg.families.custom import Custom
 
 
-@pytree
+@dataclass(frozen=True)
 class Family(ABC):
     """A model's loss for one row, and how its linear predictors become probabilities.
 

@@ -1,11 +1,12 @@
 """The logit: the event's probability is the logistic function σ(eta)."""
 
+from dataclasses import dataclass
 from typing import ClassVar
 
-import jax.numpy as jnp
 import numpy as np
+lazy from jax import numpy as jnp
 
-from jaxlogreg.backend import Array, Each, namespace, pytree
+from jaxlogreg.backend import Array, Each, namespace
 from jaxlogreg.families.binary import Binary, by_side
 from jaxlogreg.families.family import Family
 
@@ -23,7 +24,7 @@ def log_sigmoid(eta: np.ndarray) -> np.ndarray:
         return np.minimum(eta, 0) - np.log1p(np.exp(-abs(eta)))
 
 
-@pytree
+@dataclass(frozen=True)
 class Logit(Binary):
     kind: ClassVar[str] = "binary"
     has_odds: ClassVar[bool] = True

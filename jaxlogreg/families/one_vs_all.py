@@ -1,16 +1,16 @@
 """A logit for each class against the rest. Predictions scale their probabilities to a sum of 1."""
 
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
-from jaxlogreg.backend import pytree
 from jaxlogreg.families.family import Family
 from jaxlogreg.families.logit import Logit, log_sigmoid
 from jaxlogreg.families.softmax import Softmax
 
 
-@pytree
+@dataclass(frozen=True)
 class OneVsAll(Logit):
     kind: ClassVar[str] = "one-vs-all"
     is_binary: ClassVar[bool] = False

@@ -4,23 +4,23 @@ Solvers see minus the first threshold as the intercept, so that columns can be c
 other threshold's distance from it as a parameter of the family's own.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
-import jax
-import jax.numpy as jnp
 import numpy as np
+lazy import jax
+lazy from jax import numpy as jnp
 
-from jaxlogreg.backend import Array, namespace, pytree
-from jaxlogreg.design.cuts import Cuts
+from jaxlogreg.backend import Array, namespace
 from jaxlogreg.families.family import Family
 from jaxlogreg.families.logit import Logit, log_sigmoid, sigmoid
+lazy from jaxlogreg.design.cuts import Cuts
 
 BEYOND = 1e30
 """Stands for the missing threshold above the last class, and below the first."""
 
 
-@pytree
+@dataclass(frozen=True)
 class Ordinal(Family):
     """`thresholds` (..., classes − 1) are those of a fitted model, for predictions."""
 

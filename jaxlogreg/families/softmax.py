@@ -1,13 +1,14 @@
 """The multinomial model. `y` is each row's class index."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import ClassVar
 
-import jax
-import jax.numpy as jnp
 import numpy as np
+lazy import jax
+lazy from jax import numpy as jnp
 
-from jaxlogreg.backend import Array, namespace, pytree
+from jaxlogreg.backend import Array, namespace
 from jaxlogreg.families.family import Family
 
 SUM_TOLERANCE = 1e-3
@@ -21,7 +22,7 @@ def _below_largest(eta: np.ndarray) -> np.ndarray:
     return scores
 
 
-@pytree
+@dataclass(frozen=True)
 class Softmax(Family):
     kind: ClassVar[str] = "softmax"
     is_vector: ClassVar[bool] = True
@@ -72,7 +73,7 @@ class Softmax(Family):
             return np.subtract(scores, np.log(np.exp(scores).sum(-1, keepdims=True)), order="C")
 
 
-@pytree
+@dataclass(frozen=True)
 class SoftSoftmax(Softmax):
     """For labels (M, K, n) that hold each class's probability."""
 

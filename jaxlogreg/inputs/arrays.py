@@ -3,8 +3,8 @@
 import sys
 from typing import Any
 
-import jax
 import numpy as np
+lazy import jax
 lazy from scipy import sparse
 
 from jaxlogreg.planning.plan import MAX_PARAMETERS
@@ -33,7 +33,9 @@ def is_sparse(X: Any) -> bool:
 
 def from_dlpack(values: Any) -> Any:
     """Another library's array on an accelerator as a JAX array, over the same memory if it can."""
-    if isinstance(values, np.ndarray | jax.Array) or not hasattr(type(values), "__dlpack_device__"):
+    if isinstance(values, np.ndarray) or not hasattr(type(values), "__dlpack_device__"):
+        return values
+    if "jax" in sys.modules and isinstance(values, jax.Array):
         return values
     if values.__dlpack_device__()[0] in _DLPACK_HOST_MEMORY:
         return values

@@ -4,22 +4,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-import jax
 import numpy as np
+lazy import jax
 lazy import pandas as pd
 
 from jaxlogreg.families import Logit
-from jaxlogreg.groups import GROUPED
 from jaxlogreg.inputs import arrays
 from jaxlogreg.inputs.alignment import require_aligned
 from jaxlogreg.inputs.grouping import KINDS, Grouping, read_labels, used_rows
 from jaxlogreg.inputs.labels import Labels, encode_counts, encode_labels, encode_probabilities
-from jaxlogreg.inputs.problem import build_problem, standardized
 from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.inputs.settings import Settings
-from jaxlogreg.planning.problem import Problem, dense_if_cheap
 from jaxlogreg.tabular.frames import collected, encode_frame, is_frame
 from jaxlogreg.tabular.levels import Categorical
+lazy from jaxlogreg.groups import GROUPED
+lazy from jaxlogreg.inputs.problem import build_problem, standardized
+lazy from jaxlogreg.planning.problem import Problem, dense_if_cheap
 lazy from jaxlogreg.tabular.columns import Table
 lazy from jaxlogreg.tabular.formulas import encode_formula
 lazy from jaxlogreg.tabular.gaps import Excerpt

@@ -11,6 +11,7 @@ lazy import pandas as pd
 from jaxlogreg.inputs.arrays import as_matrix, as_numbers, as_offset, is_sparse
 from jaxlogreg.inputs.grouping import Grouping
 from jaxlogreg.tabular.frames import collected, column_names, column_values, is_frame
+lazy from jaxlogreg.tabular.one_row import RowReader
 
 if TYPE_CHECKING:  # A dataclass evaluates its annotations, which would load a lazy import.
     from jaxlogreg.tabular.encoder import Encoder
@@ -39,9 +40,16 @@ class Schema:
             return self.encoder.feature_names
         return tuple(f"x{index}" for index in range(self.n_columns))
 
+    @cached_property
+    def _row_reader(self) -> RowReader:
+        assert self.encoder is not None
+        return RowReader(self.encoder)
+
     def matrix(self, data: Any, unseen: str = "error") -> tuple[Any, np.ndarray | None]:
         """X for new rows, and for a frame which rows lack a value."""
         if self.encoder is not None:
+            if type(data) is dict and (X := self._row_reader(data, unseen)) is not None:
+                return X, None
             data = self.with_named_columns(data)
             if is_frame(data):
                 return self.encoder.transform(data, unseen)
@@ -64,6 +72,8 @@ class Schema:
     def offset(self, data: Any, given: Any, n_rows: int, n_outputs: int) -> np.ndarray | None:
         """The whole offset for new rows."""
         given = self.columns.get("offset") if given is None else given
+        if given is None and not (self.has_offset or (self.encoder and self.encoder.offsets)):
+            return None
         data = self.with_named_columns(data, given if isinstance(given, str) else None)
         if isinstance(given, str):
             if not is_frame(data) or given not in column_names(data):

@@ -11,7 +11,7 @@ import numpy as np
 from jaxlogreg.families import MULTICLASS, Family, Logit, family_for, named_family
 from jaxlogreg.inputs.grouping import KINDS
 from jaxlogreg.planning.plan import Options
-from jaxlogreg.solvers.rules import check_nonsmooth_solver, check_solver
+lazy from jaxlogreg.solvers.rules import check_nonsmooth_solver, check_solver
 lazy from jaxlogreg.tabular.gaps import Handling
 
 FIRTH_STANDS_ALONE = "firth is a penalty of its own: it takes no alpha, path of alphas or bounds"
@@ -44,7 +44,9 @@ class Settings(Options):
     min_level_count: int | None = None
 
     def __post_init__(self) -> None:
-        check_solver(self.solver, self.learning_rate)
+        # The solvers need JAX, and the settings of a saved model have none to check.
+        if has_solver := self.solver != "auto" or self.learning_rate is not None:
+            check_solver(self.solver, self.learning_rate)
         if lacks_alpha := self.alpha is None:
             object.__setattr__(self, "alpha", 0.0)
         if np.ndim(self.alpha) == 0:
@@ -57,7 +59,7 @@ class Settings(Options):
             isinstance(self.max_iter, Integral) and 0 <= self.max_iter < 2**31
         ):
             raise ValueError(f"max_iter must be a whole number, not {self.max_iter!r}")
-        if self.l1_ratio or self.lower is not None or self.upper is not None:
+        if has_solver and (self.l1_ratio or self.lower is not None or self.upper is not None):
             check_nonsmooth_solver(self.solver)
         if self.l1_ratio and lacks_alpha:
             raise ValueError(L1_NEEDS_ALPHA)

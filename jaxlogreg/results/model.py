@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 lazy import pandas as pd
 
-from jaxlogreg.inference import group_summary, training
 from jaxlogreg.inference.fitted import term_names
 from jaxlogreg.inference.statistics import Statistics
 from jaxlogreg.inputs import prediction
@@ -20,6 +19,7 @@ from jaxlogreg.results.inferring import Inferring
 from jaxlogreg.results.model_base import ModelBase
 from jaxlogreg.solvers.history import History, as_history, used_entries
 from jaxlogreg.solvers.status import Status
+lazy from jaxlogreg.inference import group_summary, training
 lazy from jaxlogreg.inference.distributions import ChiSquare
 lazy from jaxlogreg.results.export import to_sklearn
 lazy from jaxlogreg.results.storage.writing import write_model

@@ -10,13 +10,13 @@ import numpy as np
 
 from jaxlogreg.families import Family
 from jaxlogreg.inference.statistics import Statistics
-from jaxlogreg.inference.training import ChangedData
 from jaxlogreg.inputs.custody import Loan, take_hold
 from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.planning.plan import Plan
 from jaxlogreg.planning.result import Result
 from jaxlogreg.solvers.status import Status
+lazy from jaxlogreg.inference.training import ChangedData
 
 
 class ModelBase(ABC):

@@ -6,8 +6,8 @@ from decimal import Decimal
 from numbers import Real
 from typing import Any
 
-import narwhals as nw
 import numpy as np
+lazy import narwhals as nw
 
 from jaxlogreg.tabular.levels import Categorical, plain_level, suggest
 

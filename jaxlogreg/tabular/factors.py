@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import prod
 from typing import Any
 
@@ -39,6 +40,10 @@ class Factor:
         levels, fill, pools = handled_levels(self.levels, tally, handling)
         return replace(self, levels=levels, fill=fill, pools=pools)
 
+    @cached_property
+    def _pool(self) -> int | None:
+        return self.levels.index(OTHER) if self.levels and self.pools else None
+
     def width(self, full: bool) -> int:
         return self.n_columns if self.levels is None else len(self.levels) - (not full)
 
@@ -53,8 +58,8 @@ class Factor:
 
     def unseen_code(self, unseen: str) -> int | None:
         """What a level that is not listed becomes: −1 for no prediction, None for an error."""
-        if self.levels is not None and self.pools:
-            return self.levels.index(OTHER)
+        if self._pool is not None:
+            return self._pool
         return None if unseen == "error" else -1 if self.fill is None else self.fill
 
     def conform(

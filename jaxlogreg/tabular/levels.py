@@ -54,9 +54,7 @@ class Categorical:
         """The same values coded against `levels`. Any other is an error, or `otherwise`."""
         if self.levels == tuple(levels):
             return self
-        # A file reader may give 2 in one file and "2" in the next.
-        position = {str(level): i for i, level in enumerate(levels)}
-        position.update({level: i for i, level in enumerate(levels)})
+        position = positions(levels)
         rest = -2 if otherwise is None else otherwise
         new = [position.get(level, position.get(str(level), rest)) for level in self.levels]
         codes = np.array([*new, -1], dtype=np.int32)[self.codes]
@@ -65,6 +63,11 @@ class Categorical:
             hint = suggest(level, levels) + advice
             raise ValueError(f"{name} has the unseen level {level!r}. {hint}")
         return replace(self, codes=codes, levels=tuple(levels))
+
+
+def positions(levels: Sequence[Any]) -> dict[Any, int]:
+    """Each level's code, also under its text: a file may give 2, and the next one "2"."""
+    return {own: i for names in (map(str, levels), levels) for i, own in enumerate(names)}
 
 
 def suggest(wanted: Any, choices: Sequence[Any]) -> str:
