@@ -98,6 +98,8 @@ def solve_quadratic(
             is_solved & old.is_solved & (old.n_solves > 0) & (gain - old.gain <= noise * noise)
         )
         found = trials[best], slopes[best], gain, face & (room > tried[best]), is_solved
+        # It can also give a singular Hessian negative curvature, along which the gain has no end.
+        is_spent |= each.dot(gradient - found[1], found[0] - origin) > abs(gain) + target
         still = going & each.isfinite(gain) & each.logical_not(is_spent)
         return _State._make((*each.select(going, found, old[:5]), still, old.n_solves + 1))
 
