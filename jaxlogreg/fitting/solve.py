@@ -148,7 +148,13 @@ def solve(
         patience=choose_patience(solver, shape, kind) if rule.searches else np.inf,
         may_diverge=True,
     )
-    method = Method(rule, kind, shape.head_size * (kind == "pooled"), keep_iterates=keep_iterates)
+    method = Method(
+        rule,
+        kind,
+        shape.head_size * (kind == "pooled"),
+        keep_iterates=keep_iterates,
+        probes=kind == "exact" and family.is_convex,
+    )
     data = tuple(None if a is None else jnp.asarray(a) for a in (X, y, weights, offset))
     run = functools.partial(_solve, family=family, fit_intercept=fit_intercept)
     mesh = jax.typeof(X).sharding.mesh

@@ -18,6 +18,7 @@ from jaxlogreg.solvers import history, stopping
 from jaxlogreg.solvers.line_search import line_search
 from jaxlogreg.solvers.metric import Metric, diagonal_metric, exact_metric
 from jaxlogreg.solvers.pooled import basis_of, pooled_metric
+from jaxlogreg.solvers.probe import unless_hidden
 from jaxlogreg.solvers.rule import Rule, View
 from jaxlogreg.solvers.status import Status
 from jaxlogreg.solvers.stopping import Evidence, Judge, Limits, Tally
@@ -33,13 +34,17 @@ Meter = Callable[[Array, Array], Metric]
 
 @pytree
 class Method:
-    """An update rule, the kind of its metric, and what to record."""
+    """An update rule, the kind of its metric, and what to record.
+
+    It `probes` a singular Hessian where no search for dependent columns would follow.
+    """
 
     rule: Rule
     metric: str = static()
     head_size: int = static(default=0)
     history_slots: int = static(default=history.SLOTS)
     keep_iterates: bool = static(default=False)
+    probes: bool = static(default=False)
 
     @property
     def ends_with_newton_step(self) -> bool:
@@ -213,10 +218,13 @@ class Loop:
             lambda: self._look_ahead(metric, state, newton_step),
             judge.unseen(),
         )
-        seen = Evidence(gap_is_small, is_flat, point.cost, gap, reach, conditioning)
+        has_stepped = state.tally.n_iter > run.tally.n_iter
+        seen = Evidence(gap_is_small, is_flat, point.cost, gap, reach, conditioning, has_stepped)
         status, tally = judge.verdict(state.tally, seen, can_stall=self.rule.searches)
         waits = is_ready & is_early
         status = each.where(waits, run.status, status)
+        if self.method.probes:
+            status = unless_hidden(status, self.objective, metric)
         is_refused = gap_is_small & each.logical_not(waits)
         return Run(
             point,

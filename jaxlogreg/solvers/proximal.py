@@ -19,7 +19,14 @@ from jaxlogreg.objective.reach import Reach
 from jaxlogreg.penalties.nonsmooth import Nonsmooth
 from jaxlogreg.solvers import history
 from jaxlogreg.solvers.loop import Method, Outcome
-from jaxlogreg.solvers.metric import joined_hessian, whole_hessian, with_diagonal
+from jaxlogreg.solvers.metric import (
+    ExactMetric,
+    for_raw,
+    joined_hessian,
+    whole_hessian,
+    with_diagonal,
+)
+from jaxlogreg.solvers.probe import unless_hidden
 from jaxlogreg.solvers.quadratic import solve_quadratic
 from jaxlogreg.solvers.start import start_or_default
 from jaxlogreg.solvers.status import Status
@@ -223,10 +230,26 @@ def minimise_proximal(
         method.empty_record(theta),
     )
     run = each.while_loop(lambda run: each.any(run.status == Status.RUNNING), iterate, run)
-    point = with_l1(run.point)
+    point, status = with_l1(run.point), run.status
+    if method.probes:
+        face = objective.free & ((run.proposal != 0) | (penalty.lasso == 0))
+        status = unless_hidden(status, objective, _metric_on(face, objective, run.curvature))
     closer = Point(run.proposal, point.cost - run.gap, point.gradient)
     point = each.select(run.status == Status.CONVERGED, closer, point)
-    return Outcome.of(each, point, run.tally.n_iter, run.status, run.record)
+    return Outcome.of(each, point, run.tally.n_iter, status, run.record)
+
+
+def _metric_on(face: Array, objective: Objective, curvature: Curvature) -> ExactMetric:
+    """For the parameters on the `face`, with the others held."""
+    if objective.family.has_shift:  # a column that is on it for all outputs does without the first
+        is_on = objective.by_output(face)
+        is_first = np.arange(is_on.shape[1])[:, None] == 0
+        face = (is_on & ~(is_first & is_on.all(1, keepdims=True))).reshape(face.shape)
+    hessian = with_diagonal(curvature.hessian, objective.ridge / objective.total_weight)
+    root, conditioning = inverse_root(hessian, face, hessian.dtype)
+    by_output = root.reshape(*root.shape[:2], *curvature.center.shape[1:])
+    raw = for_raw(by_output, curvature.center[:, None, :, 1:]).reshape(root.shape)
+    return ExactMetric(curvature.theta, conditioning, raw, is_rounded=False)
 
 
 def _backtrack(

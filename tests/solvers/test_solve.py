@@ -1,3 +1,5 @@
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -6,6 +8,8 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import jaxlogreg as jlr
+from tests.differential.judge import Cost
+from tests.differential.problems import Problem
 from tests.reference import SOLVERS, derivatives, optimum, simulate
 
 X, y = simulate()
@@ -68,6 +72,36 @@ def test_a_start_far_along_a_separating_direction_is_not_an_optimum(x64):
         start = np.array([0, 0, -distance, distance])
         status = jlr.solve(hidden, y | flag, start=start).status
         assert status == jlr.Status.STALLED  # rounding hides the direction from the first step on
+
+
+def test_float32_converges_on_nearly_dependent_columns_only_at_the_optimum():
+    converged = {}
+    for noise, seed in itertools.product([0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5], range(8)):
+        rng = np.random.default_rng(seed)
+        x, difference = rng.normal(size=(2, 200))
+        labels = (x + difference + rng.logistic(size=200) > 0).astype(y.dtype)
+        near = np.column_stack([x, x + noise * difference, X[:, 2]]).astype("f").astype(float)
+        solution = jlr.solve(near, labels)
+        converged[noise, seed] = bool(solution.converged)
+        if solution.converged:
+            cost = Cost(Problem(seed, near, labels, 1 + 0 * x, 0 * x, "none", "solve", 0), 0)
+            theta = cost.centred(np.asarray(solution.theta, float))
+            assert cost(theta) <= (1 + 1e-5) * cost.least(theta), (noise, seed)
+    assert all(converged[key] for key in itertools.product([0, 1e-1, 1e-2], range(8)))
+
+
+@pytest.mark.parametrize("is_double", [False, True])
+def test_separation_along_a_small_difference_is_not_an_optimum(is_double):
+    flag = np.arange(200) < 5
+    for noise, last in itertools.product([1e-1, 1e-2, 1e-3, 1e-4, 1e-5], [0, 2]):
+        near = np.column_stack([X[:, 0], X[:, 0] + noise * flag, X[:, last]])
+        with jax.enable_x64(is_double):
+            assert not jlr.solve(near, y | flag).converged, (noise, last)
+
+
+def test_a_weak_lasso_does_not_converge_where_a_direction_is_hidden(x64):
+    near = np.column_stack([X[:, 0], X[:, 0] + 1e-11 * X[:, 1], X[:, 2]])
+    assert not jlr.solve(near, y, alpha=1e-15, l1_ratio=1.0).converged
 
 
 def test_new_values_compile_nothing(x64, compilations):
