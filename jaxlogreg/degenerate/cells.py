@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from jaxlogreg.degenerate.aliasing import clean_product
+from jaxlogreg.families import derivatives
 from jaxlogreg.planning.problem import Problem
 
 IMPOSSIBLE = -1e30
@@ -65,6 +66,13 @@ class Cells:
         if self.has_one_output:
             return np.vstack([eta, -eta])
         return np.take_along_axis(eta, self._own[None], 0) - eta
+
+    def losses(self, theta: np.ndarray) -> np.ndarray:
+        """(classes, n): about what each cell adds to its row's loss, where that is small."""
+        family, margins = self.problem.family, self.margins(theta)
+        if family.is_vector:
+            return np.exp(-margins)
+        return derivatives.loss(family, margins[None, :1], 1.0 * self._y[None])[0] * self.all
 
     def without(self, cells: np.ndarray) -> Problem:
         """The problem in which those cells have probability zero."""

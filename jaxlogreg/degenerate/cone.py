@@ -11,6 +11,8 @@ from jaxlogreg.degenerate.aliasing import NEGLIGIBLE
 
 RANK_TOLERANCE = 1e-10
 ROUNDING = 1e-13
+FAR_FROM = 1e4
+"""A column's largest entry over its typical one."""
 SIGN_BUDGET = 1e10
 """Multiply-adds to spend on signs. One that is not proved by then counts as unknown."""
 
@@ -24,26 +26,26 @@ class Cone:
         logs = np.log(abs(margins), out=np.zeros_like(margins), where=is_set)
         self.unit = np.exp(logs.sum(0) / np.maximum(is_set.sum(0), 1))
         self.rows = _normalised(margins / self.unit)
+        self._largest = abs(margins).max(0, initial=0).clip(self.unit) / self.unit
 
     def interior(self, guess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Which margins some direction makes positive, and one direction that does so for all."""
-        rows, guess = self.rows, guess * self.unit
-        # Between two cuts, a far row has margins that are tiny beside its size, but not its terms.
-        noise = np.minimum(ROUNDING * np.linalg.norm(guess), NEGLIGIBLE * abs(rows) @ abs(guess))
-        if (rows @ guess > noise).all():
-            return np.ones(len(rows), bool), guess / self.unit
-        is_strict, direction = np.zeros(len(rows), bool), np.zeros_like(guess)
-        while not is_strict.all():
-            rest = np.flatnonzero(~is_strict)
-            gains, step = _widening(rows[rest])
-            if not gains.any():
-                break
-            # The earlier direction leaves these rows alone, so enough of it protects the others.
-            harm = -(rows[is_strict] @ step) / (rows[is_strict] @ direction)
-            direction = step + (1 + 2 * harm.max(initial=0)) * direction
-            direction /= np.linalg.norm(direction)
-            is_strict[rest[gains]] = True
+        rows, every = self.rows, np.ones(len(self.rows), bool)
+        if self._widens_all(guess * self.unit):
+            return every, guess
+        is_strict, direction = _search(rows)
+        if not is_strict.all() and (self._largest > FAR_FROM).any():
+            # A far row between two cuts leaves a cone that is wide only in units of its own size.
+            other = _search(_normalised(rows / self._largest))[1] / self._largest
+            if self._widens_all(other):
+                return every, other / self.unit
         return is_strict, direction / self.unit
+
+    def _widens_all(self, direction: np.ndarray) -> bool:
+        # Between two cuts, a far row has margins that are tiny beside its size, but not its terms.
+        by_terms = NEGLIGIBLE * abs(self.rows) @ abs(direction)
+        noise = np.minimum(ROUNDING * np.linalg.norm(direction), by_terms)
+        return bool((self.rows @ direction > noise).all())
 
     def signs(self, functions: np.ndarray, interior: np.ndarray) -> np.ndarray:
         """The sign that each row of `functions` keeps all over the cone, or NaN."""
@@ -79,6 +81,22 @@ class Cone:
 
 def _normalised(rows: np.ndarray) -> np.ndarray:
     return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+def _search(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `Cone.interior`, for rows of length 1."""
+    is_strict, direction = np.zeros(len(rows), bool), np.zeros(rows.shape[1])
+    while not is_strict.all():
+        rest = np.flatnonzero(~is_strict)
+        gains, step = _widening(rows[rest])
+        if not gains.any():
+            break
+        # The earlier direction leaves these rows alone, so enough of it protects the others.
+        harm = -(rows[is_strict] @ step) / (rows[is_strict] @ direction)
+        direction = step + (1 + 2 * harm.max(initial=0)) * direction
+        direction /= np.linalg.norm(direction)
+        is_strict[rest[gains]] = True
+    return is_strict, direction
 
 
 def _shortfall(rows: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, float]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from jaxlogreg.degenerate import aliasing
-from jaxlogreg.degenerate.cells import cells_of
+from jaxlogreg.degenerate.cells import Cells, cells_of
 from jaxlogreg.degenerate.divergence import with_divergence
 from jaxlogreg.degenerate.far_rows import tamed_sum
 from jaxlogreg.degenerate.firth_minima import with_lower_minima
@@ -18,11 +18,14 @@ from jaxlogreg.planning.problem import Problem
 from jaxlogreg.planning.result import Result
 from jaxlogreg.routes.attempt import attempt
 from jaxlogreg.routes.direct import objective_of
+from jaxlogreg.routes.stream import Stream
 from jaxlogreg.solvers.status import Status
 from jaxlogreg.solvers.stopping import STRIKES_FOR_SEPARATION
 
 MOST_PUSHES = 12
 """Each further fit moves the diverging cells on by a margin of 1 or more."""
+SAME_COST = 1e-12
+"""Two fits' costs that differ by this share differ only by rounding."""
 
 
 def settle(problem: Problem, options: Options, result: Result, start: np.ndarray | None) -> Result:
@@ -107,11 +110,21 @@ def _settle_one(problem: Problem, options: Options, result: Result) -> Result:
         )
         if further.status[0] != Status.SEPARATED:
             return further.after(result)
+        if _overlaps_without_offset(problem, options):
+            return _finished(problem, options, result)
     if result.status[0] != Status.SEPARATED:
         return result
     if problem.penalty.firth:
         return attempt(problem.with_penalty(firth=True), options, None, check_rank=False)
     return with_divergence(problem, result) if whole is None else result
+
+
+def _overlaps_without_offset(problem: Problem, options: Options) -> bool:
+    """An offset can drive the cost to nearly zero, but has no say in whether an optimum exists."""
+    if not isinstance(problem.X, Stream) or problem.X.sample.offset is None:
+        return False
+    plain = replace(problem, X=problem.X.without_offset())
+    return bool(attempt(plain, options.unsteered(), None).status[0] == Status.CONVERGED)
 
 
 def _by_growing_offset(problem: Problem, options: Options) -> Result | None:
@@ -170,6 +183,8 @@ def _with_verdict(problem: Problem, options: Options, result: Result) -> Result:
         if is_sure and (found := Opening.of(data, data.all).separation(theta)):
             limit = _fit_overlap(found[0], options, theta)
     if not found:
+        if result.status[0] == Status.STALLED and _is_at_optimum(data, options, result):
+            result.status[0] = Status.CONVERGED
         return result
     opening, direction = found
     if limit.status[0] != Status.CONVERGED:
@@ -182,6 +197,20 @@ def _with_verdict(problem: Problem, options: Options, result: Result) -> Result:
     if limit.status[0] == Status.CONVERGED:
         limit.status[0] = Status.SEPARATED
     return replace(limit, n_iter=result.n_iter, record=result.record)
+
+
+def _is_at_optimum(data: Cells, options: Options, result: Result) -> bool:
+    """Where only cells far in a tail decide a coefficient, Newton's steps do not get shorter.
+
+    The least cost without those cells is below the true one. If they are not separated, and the
+    fit has reached that bound, it has converged.
+    """
+    theta, cost = result.theta[0], result.cost[0]
+    lost = data.all & (data.losses(theta) < np.finfo(float).eps * cost)
+    if not lost.any() or (opening := Opening.of(data, lost)).separation(theta):
+        return False
+    rest = _fit_overlap(replace(opening, dropped=lost), options, theta)
+    return bool(rest.status[0] == Status.CONVERGED and rest.cost[0] >= cost * (1 - SAME_COST))
 
 
 def _refit(
@@ -200,7 +229,10 @@ def _fit_overlap(opening: Opening, options: Options, theta: np.ndarray, strikes:
     assert problem.weights is not None
     if not problem.weights[:, : whole.n_rows].any():
         return Result.perfect(start * whole.unrestrained)
-    result = _refit(problem.with_penalty(strikes=strikes), options, start.reshape(1, -1))
+    rest = problem.with_penalty(strikes=strikes)
+    result = _refit(rest, options, start.reshape(1, -1))
+    if result.status[0] == Status.INVALID:  # the move to `start` has closed a far row's two cuts
+        result = _refit(rest, options, theta.reshape(1, -1))
     tied_loss = np.log(2) * problem.weights[:, whole.n_rows :].sum()
     total_weight = whole.n_rows if whole.weights is None else whole.weights.sum()
     return replace(result, cost=(result.cost * problem.weights.sum() - tied_loss) / total_weight)

@@ -62,6 +62,10 @@ class Stream(Source):
     def in_memory(self, problem: Problem) -> Problem | None:
         return problem.with_rows_of(self.sample) if self.is_complete else None
 
+    def without_offset(self) -> Stream:
+        plain = self._through(lambda rows: replace(rows, offset=None))
+        return replace(plain, totals=self.totals._replace(offset=0 * self.totals.offset))
+
     def _through(self, change: Callable[[Problem], Problem]) -> Stream:
         return replace(self, read=lambda: map(change, self.read()), sample=change(self.sample))
 

@@ -76,12 +76,26 @@ def test_problems_where_rounding_hides_a_direction(seed, about, status):
         # A far row lies between two cuts.
         ("ordinal", 238, "none, fit, square, near dependence, far value", "separated"),
         ("ordinal", 40950, "none, sparse, square, near dependence, rare level", "separated"),
+        ("ordinal", 40141, "bounds, stream, square, rare events, far value", "separated"),
+        ("ordinal", 70286, "none, fit, square, near dependence, stray labels", "separated"),
+        # The offset alone drives the cost to nearly zero, on rows that are too many to keep.
+        ("probit", 60129, "none, stream, offset", "converged"),
+        # Only rows far in a tail decide a coefficient.
+        ("probit", 100473, "none, fit, rare level", "converged"),
+        ("cloglog", 100417, "none, stream, heavy tails, rare level, offset", "converged"),
     ],
 )
 def test_problems_that_trouble_other_families(family, seed, about, status):
     (found,) = verdicts(seed, False, HOST_ROUTES, family)
     assert about in found[2]
     assert found[:2] == (status, None)
+
+
+def test_a_far_row_in_a_long_stream_gets_all_its_steps_to_let_go():
+    routes = ["fit", "fit", "named solver", "sparse", "batch", "path", "stream"]
+    (found,) = verdicts(300074, False, routes, "ordinal")
+    assert "none, stream, heavy tails, offset, rare events, far value" in found[2]
+    assert found[:2] == ("converged", None)
 
 
 def test_a_lasso_on_a_stream_does_not_start_where_a_row_overflows():
