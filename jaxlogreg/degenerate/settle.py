@@ -110,7 +110,7 @@ def _settle_one(problem: Problem, options: Options, result: Result) -> Result:
         )
         if further.status[0] != Status.SEPARATED:
             return further.after(result)
-        if _overlaps_without_offset(problem, options):
+        if isinstance(problem.X, Stream) and _overlaps(problem, options.unsteered()):
             return _finished(problem, options, result)
     if result.status[0] != Status.SEPARATED:
         return result
@@ -119,12 +119,21 @@ def _settle_one(problem: Problem, options: Options, result: Result) -> Result:
     return with_divergence(problem, result) if whole is None else result
 
 
-def _overlaps_without_offset(problem: Problem, options: Options) -> bool:
-    """An offset can drive the cost to nearly zero, but has no say in whether an optimum exists."""
-    if not isinstance(problem.X, Stream) or problem.X.sample.offset is None:
+def _overlaps(problem: Problem, options: Options) -> bool:
+    """Whether a stream that seems to diverge can be shown to have an optimum after all."""
+    stream = problem.X
+    if problem.job.is_smooth:  # if some rows overlap in every direction, so do all
+        sample = problem.with_rows_of(stream.sample)
+        found = attempt(sample, options, None)
+        is_searched = found.status[0] == Status.SEPARATED
+        found = _with_verdict(sample, options, found) if is_searched else found
+        if found.status[0] == Status.CONVERGED:
+            return True
+    if stream.sample.offset is None:
         return False
-    plain = replace(problem, X=problem.X.without_offset())
-    return bool(attempt(plain, options.unsteered(), None).status[0] == Status.CONVERGED)
+    # An offset can drive the cost to nearly zero, but has no say in whether an optimum exists.
+    found = attempt(replace(problem, X=stream.without_offset()), options, None)
+    return bool(found.status[0] == Status.CONVERGED)
 
 
 def _by_growing_offset(problem: Problem, options: Options) -> Result | None:

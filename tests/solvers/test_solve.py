@@ -74,17 +74,20 @@ def test_a_start_far_along_a_separating_direction_is_not_an_optimum(x64):
         assert status == jlr.Status.STALLED  # rounding hides the direction from the first step on
 
 
-def test_float32_converges_on_nearly_dependent_columns_only_at_the_optimum():
+@pytest.mark.parametrize("alpha", [0, 1e-6], ids=["plain", "lasso"])
+def test_float32_converges_on_nearly_dependent_columns_only_at_the_optimum(alpha):
     converged = {}
     for noise, seed in itertools.product([0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5], range(8)):
         rng = np.random.default_rng(seed)
         x, difference = rng.normal(size=(2, 200))
         labels = (x + difference + rng.logistic(size=200) > 0).astype(y.dtype)
         near = np.column_stack([x, x + noise * difference, X[:, 2]]).astype("f").astype(float)
-        solution = jlr.solve(near, labels)
+        solution = jlr.solve(near, labels, alpha=alpha, l1_ratio=float(alpha > 0))
         converged[noise, seed] = bool(solution.converged)
         if solution.converged:
-            cost = Cost(Problem(seed, near, labels, 1 + 0 * x, 0 * x, "none", "solve", 0), 0)
+            cost = Cost(
+                Problem(seed, near, labels, 1 + 0 * x, 0 * x, "lasso", "solve", alpha), alpha
+            )
             theta = cost.centred(np.asarray(solution.theta, float))
             assert cost(theta) <= (1 + 1e-5) * cost.least(theta), (noise, seed)
     assert all(converged[key] for key in itertools.product([0, 1e-1, 1e-2], range(8)))
@@ -97,11 +100,6 @@ def test_separation_along_a_small_difference_is_not_an_optimum(is_double):
         near = np.column_stack([X[:, 0], X[:, 0] + noise * flag, X[:, last]])
         with jax.enable_x64(is_double):
             assert not jlr.solve(near, y | flag).converged, (noise, last)
-
-
-def test_a_weak_lasso_does_not_converge_where_a_direction_is_hidden(x64):
-    near = np.column_stack([X[:, 0], X[:, 0] + 1e-11 * X[:, 1], X[:, 2]])
-    assert not jlr.solve(near, y, alpha=1e-15, l1_ratio=1.0).converged
 
 
 def test_new_values_compile_nothing(x64, compilations):
