@@ -1,7 +1,7 @@
 """The complementary log-log: the event's probability is 1 − exp(−exp(eta))."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -37,3 +37,8 @@ class Cloglog(Binary):
     def link(self, probability: Array) -> Array:
         xp = namespace(probability)
         return xp.log(-xp.log1p(-probability))
+
+    def probability_sql(self, sql: Any, etas: list[str], index: int) -> str:
+        rate = f"exp({sql.clamp(etas[0])})"
+        # The first is 1 − exp(−rate), without its cancellation.
+        return f"(2 / (1 + 1 / tanh({rate} / 2)))" if index == self.event else sql.exp(f"(-{rate})")

@@ -63,6 +63,11 @@ class Custom(Binary):
     def saturated_loss(self, y: Array) -> Array:
         return 0 * y
 
+    def probability_sql(self, sql: Any, etas: list[str], index: int) -> str:
+        if self.own_mean is not sigmoid:
+            return super().probability_sql(sql, etas, index)
+        return Logit(event=self.event).probability_sql(sql, etas, index)
+
     def log_probabilities(self, eta: np.ndarray) -> np.ndarray:
         if self.own_mean is sigmoid:
             return Logit(event=self.event).log_probabilities(eta)

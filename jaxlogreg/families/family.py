@@ -213,6 +213,10 @@ class Family(ABC):
         with np.errstate(under="ignore"):
             return np.exp(self.log_probabilities(eta))
 
+    def probability_sql(self, sql: Any, etas: list[str], index: int) -> str:
+        """That of one class, from the SQL of the linear predictors. `sql` is a `Dialect`."""
+        raise ValueError(f"{self.title} cannot be written as SQL")
+
     def class_indices(self, eta: np.ndarray, threshold: float = 0.5) -> np.ndarray:
         if threshold != 0.5:
             raise ValueError("threshold applies to two classes; beyond them the likeliest wins")

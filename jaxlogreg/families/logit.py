@@ -1,7 +1,7 @@
 """The logit: the event's probability is the logistic function σ(eta)."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 lazy from jax import numpy as jnp
@@ -83,6 +83,9 @@ class Logit(Binary):
 
     def log_probabilities(self, eta: np.ndarray) -> np.ndarray:
         return log_sigmoid(np.stack([-eta, eta] if self.event else [eta, -eta], -1))
+
+    def probability_sql(self, sql: Any, etas: list[str], index: int) -> str:
+        return sql.sigmoid(etas[0] if index == self.event else f"(-{etas[0]})")
 
     def _reaches(self, eta: np.ndarray, threshold: float) -> np.ndarray:
         return eta >= 0 if threshold == 0.5 else super()._reaches(eta, threshold)

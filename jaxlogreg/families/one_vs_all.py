@@ -1,7 +1,7 @@
 """A logit for each class against the rest. Predictions scale their probabilities to a sum of 1."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -32,5 +32,9 @@ class OneVsAll(Logit):
 
     def log_probabilities(self, eta: np.ndarray) -> np.ndarray:
         return Softmax(self.n_classes).log_probabilities(log_sigmoid(eta))
+
+    def probability_sql(self, sql: Any, etas: list[str], index: int) -> str:
+        sizes = [sql.sigmoid(sql.clamp(own, 300)) for own in etas]  # none is 0, nor any ratio
+        return f"({sizes[index]} / {sql.chain('+', sizes)})"
 
     class_indices = Family.class_indices

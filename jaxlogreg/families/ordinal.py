@@ -92,4 +92,11 @@ class Ordinal(Family):
             logs[..., 1:-1] += np.log(-np.expm1(-np.diff(self.thresholds)))
         return logs
 
+    def probability_sql(self, sql: Any, etas: list[str], index: int) -> str:
+        cuts = np.r_[-np.inf, self.thresholds, np.inf][index : index + 2]
+        parts = [sql.number(-np.expm1(cuts[0] - cuts[1]))]
+        parts += [sql.sigmoid(f"({etas[0]} - {sql.number(cuts[0])})")] * (index > 0)
+        parts += [sql.sigmoid(f"({sql.number(cuts[1])} - {etas[0]})")] * (index < self.n_cuts)
+        return sql.chain("*", parts)
+
     _ranks = log_probabilities

@@ -3,15 +3,19 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 lazy import jax
 lazy from jax.scipy import special as traced_special
+lazy from numpy.polynomial import chebyshev
 lazy from scipy import special
 
 from jaxlogreg.backend import Array, namespace
 from jaxlogreg.families.binary import Binary, by_side
+
+SQL_DEGREE = 22
+"""Of the polynomial that gives Φ in SQL to 13 digits, in both tails."""
 
 
 @functools.cache
@@ -51,3 +55,16 @@ class Probit(Binary):
     def link(self, probability: Array) -> Array:
         on_host = isinstance(probability, np.ndarray)
         return (special if on_host else traced_special).ndtri(probability)
+
+    def probability_sql(self, sql: Any, etas: list[str], index: int) -> str:
+        """Databases lack Φ. In u = 8 / (4 + |z|) − 1, Φ(−|z|)·exp(z²/2)·(4 + |z|) is smooth."""
+
+        def smooth(u: np.ndarray) -> np.ndarray:
+            return special.erfcx((8 / (1 + u) - 4) * 0.5**0.5) * 4 / (1 + u)
+
+        series = chebyshev.cheb2poly(chebyshev.chebinterpolate(smooth, SQL_DEGREE))
+        tail = (
+            f"exp(-z * z / 2) * {sql.polynomial('(8 / (4 + abs(z)) - 1)', series)} / (4 + abs(z))"
+        )
+        z = sql.clamp(etas[0] if index == self.event else f"(-{etas[0]})", 37)
+        return sql.let("z", z, f"CASE WHEN z > 0 THEN 1 - {tail} ELSE {tail} END")

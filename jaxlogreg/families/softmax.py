@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 lazy import jax
@@ -60,6 +60,10 @@ class Softmax(Family):
 
     def intercept_for(self, shares: Array) -> Array:
         return self.without_shift(namespace(shares).log(shares))
+
+    def probability_sql(self, sql: Any, etas: list[str], index: int) -> str:
+        others = [sql.exp(f"({own} - {etas[index]})") for own in etas[:index] + etas[index + 1 :]]
+        return f"(1 / (1 + {sql.chain('+', others)}))"
 
     def probabilities(self, eta: np.ndarray) -> np.ndarray:
         with np.errstate(under="ignore"):

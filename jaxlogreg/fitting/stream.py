@@ -49,7 +49,8 @@ def fit_stream(chunks: Callable[[], Iterable[Any]], *, start: Any = None, **opti
             problem = replace(problem, X=replace(stream, fuses_hessian=True))
         problem = standardized(problem, settings)
         result = solve_problem(problem, settings, read_start(start, problem))
-        return detached_model(problem, result, survey.sample, settings, survey.weight_kind)
+        model = detached_model(problem, result, survey.sample, settings, survey.weight_kind)
+    return replace(model, _kept_means=survey.sample.column_means())
 
 
 def _streamable(options: dict[str, Any]) -> Settings:

@@ -61,6 +61,16 @@ class Dataset:
         """One of `WEIGHT_KINDS`, or None without weights."""
         return None if self.weights is None else str(weight_kind(settings, self.weights))
 
+    def column_means(self) -> np.ndarray:
+        weights = np.ones(self.X.shape[0])
+        for factor in (self.weights, self.trials):
+            weights = weights if factor is None else weights * factor
+        weights /= weights.sum()
+        with np.errstate(all="ignore"):  # A row without weight may hold anything.
+            if arrays.is_sparse(self.X):
+                return np.nan_to_num(weights @ self.X)
+            return np.nan_to_num(np.einsum("n,nd->d", weights, self.X))  # which copies no float32 X
+
     def relearned(self, rows: np.ndarray, settings: Settings) -> Dataset:
         """All rows, in the columns that a fit to these `rows` alone would have."""
         assert self.schema.encoder is not None

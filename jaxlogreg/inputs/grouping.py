@@ -53,24 +53,33 @@ class Grouping:
         self, eta: np.ndarray, data: Any, given: Mapping[str, Any], unseen: str = "error"
     ) -> np.ndarray:
         """From new rows' linear predictors to those that give their probabilities."""
+        if self.kind != "strata":
+            return eta + sum(self.row_effects(len(eta), data, given, unseen))
+        # As in the fit, a row that lacks a value goes, and the rest of its stratum stays.
+        codes = np.where(np.isnan(eta), -1, self._of_rows(len(eta), data, given)[0].codes)
+        return np.where(codes < 0, np.nan, log_odds_within(eta, codes + 1))
+
+    def row_effects(
+        self, n_rows: int, data: Any, given: Mapping[str, Any], unseen: str
+    ) -> list[np.ndarray]:
+        """For each variable. There are none for a random intercept whose groups are not given."""
+        groups = self._of_rows(n_rows, data, given)
+        return [self._effects_of(*own, unseen) for own in enumerate(groups)]
+
+    def _of_rows(self, n_rows: int, data: Any, given: Mapping[str, Any]) -> list[Categorical]:
         if given.get(self.kind) is not None:
-            groups = read_labels(self.kind, given[self.kind], len(eta), data)[1]
+            groups = read_labels(self.kind, given[self.kind], n_rows, data)[1]
         elif self.columns and is_frame(data):
             groups = self.read(data)
         elif self.is_random:
-            return eta
+            return []
         else:
             raise ValueError(
                 f"The model has {KINDS[self.kind]}, so it needs {self.kind}= to predict"
             )
         if len(groups) != len(self.names):
             raise ValueError(f"{self.kind} must hold {len(self.names)} variables, as in the fit")
-        if self.kind == "strata":
-            codes = np.where(
-                np.isnan(eta), -1, groups[0].codes
-            )  # as in the fit, only that row goes
-            return np.where(codes < 0, np.nan, log_odds_within(eta, codes + 1))
-        return eta + sum(self._effects_of(*own, unseen) for own in enumerate(groups))
+        return groups
 
     def _effects_of(self, index: int, labels: Categorical, unseen: str) -> np.ndarray:
         known = self._positions[index]

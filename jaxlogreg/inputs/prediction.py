@@ -17,8 +17,7 @@ def linear_predictors(
     schema: Schema, theta: np.ndarray, data: Any, offset: Any, n_outputs: int, unseen: str = "error"
 ) -> np.ndarray:
     """`theta` is (1 + d,) or (1 + d, columns), where the columns are models by outputs."""
-    if unseen not in ("error", "missing"):
-        raise ValueError(f"unseen must be 'error' or 'missing', not {unseen!r}")
+    check_unseen(unseen)
     if offset is not None:
         require_aligned(X=data, offset=offset)
     X, missing = schema.matrix(data, unseen)
@@ -33,6 +32,11 @@ def linear_predictors(
     if missing is not None:
         eta[missing] = np.nan
     return eta
+
+
+def check_unseen(unseen: str) -> None:
+    if unseen not in ("error", "missing"):
+        raise ValueError(f"unseen must be 'error' or 'missing', not {unseen!r}")
 
 
 def times(X: Any, coef: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,9 @@ from jaxlogreg.solvers.history import History, as_history, used_entries
 from jaxlogreg.solvers.status import Status
 lazy from jaxlogreg.inference import group_summary, training
 lazy from jaxlogreg.inference.distributions import ChiSquare
+lazy from jaxlogreg.results.explanation import explain
 lazy from jaxlogreg.results.export import to_sklearn
+lazy from jaxlogreg.results.sql import to_sql
 lazy from jaxlogreg.results.storage.writing import write_model
 
 
@@ -45,6 +48,7 @@ class Model(ModelBase, Inferring):
     cv: Any = None
     statistics: Statistics | None = None
     _loan: Loan | None = None
+    _kept_means: np.ndarray | None = None
 
     @property
     def is_binary(self) -> bool:
@@ -194,6 +198,27 @@ class Model(ModelBase, Inferring):
         labels = self.classes.take(self.family.class_indices(eta, threshold))
         return prediction.blank_missing(labels, np.isnan(eta if eta.ndim == 1 else eta[:, 0]))
 
+    def explain(self, X: Any, *, offset: Any = None, unseen: str = "error", **groups: Any) -> Any:
+        """A pandas frame whose rows add up to `decision_function`: for the logit, the log-odds.
+
+        `baseline` is its mean over the training rows, less any offset and groups, which have
+        columns of their own. Each variable's column is what it adds to that. An interaction is
+        divided equally among its variables. With a predictor for each class, each has a row.
+        """
+        if self._means is None and self.data is not None:
+            raise training.ChangedData
+        return explain(self, self._means, X, offset, unseen, groups)
+
+    @cached_property
+    def _means(self) -> np.ndarray | None:
+        """Those of the columns of X, if they are known."""
+        if self.data is None or not training.is_intact(self):
+            return self._kept_means
+        return self.data.column_means()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_kept_means": self._means}
+
     def marginal_effects(self, *given: Any, **named: Any) -> Any:
         if self.schema.encoder and self.schema.encoder.indicators:
             raise ValueError("A model whose numbers had gaps has no marginal_effects")
@@ -221,7 +246,25 @@ class Model(ModelBase, Inferring):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model, without its training rows, to one file that `load` reads."""
-        write_model(self, path)
+        write_model(self, self._means, path)
+
+    def to_sql(
+        self,
+        dialect: str = "duckdb",
+        *,
+        event: Any = None,
+        offset: str | None = None,
+        unseen: str = "error",
+    ) -> str:
+        """One SQL expression for the event's probability. It is NULL where a row has none.
+
+        Args:
+            dialect: "duckdb", "sqlite" or "postgres".
+            event: The class whose probability it is. Beyond two classes it must be given.
+            offset: The column that holds the offset, if the fit did not name one.
+            unseen: As in `predict_proba`, but with NULL in the place of an error.
+        """
+        return to_sql(self, dialect, event, offset, unseen)
 
     def to_sklearn(self) -> Any:
         """An equivalent fitted scikit-learn `LogisticRegression`."""

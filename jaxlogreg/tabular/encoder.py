@@ -38,6 +38,13 @@ class Encoder:
     # The columns that held booleans, which some databases cannot cast to floats.
     booleans: tuple[str, ...] = ()
 
+    @classmethod
+    def of_numbers(cls, names: tuple[str, ...]) -> Encoder:
+        """For columns that are taken as they are."""
+        factors = tuple(Factor(Expression.of_column(name), None) for name in names)
+        structure = tuple(((i, False),) for i in range(len(names)))
+        return cls(factors, structure, (), names, dict.fromkeys(names))
+
     @cached_property
     def required(self) -> tuple[str, ...]:
         """The columns without which a row has no X."""

@@ -105,7 +105,7 @@ class Expression:
         """Its values on `data`, which holds the given `rows` (None: all) of the user's frame."""
         try:
             with np.errstate(all="ignore"):
-                value = finite(_Evaluation(self, data, learn).visit(self.tree))
+                value = finite(Evaluation(self, data, learn).visit(self.tree))
         except NotFinite as error:
             row = error.args[0] if rows is None else rows[error.args[0]]
             raise ValueError(
@@ -163,7 +163,9 @@ def _constant(value: Any, name: str) -> Any:
     raise ValueError(f"{name!r} is not a column of the data, nor a number, a text or a list.")
 
 
-class _Evaluation:
+class Evaluation:
+    """One walk of an expression's tree."""
+
     def __init__(self, expression: Expression, data: Mapping[str, Values], learn: bool) -> None:
         self.expression, self.data, self.learn = expression, data, learn
         self.n_learned = 0
@@ -178,24 +180,41 @@ class _Evaluation:
                 return self.expression.context.get(name, _CONSTANTS.get(name))
             case ast.List(items) | ast.Tuple(items):
                 return tuple(map(self.visit, items))
-            case ast.UnaryOp(ast.Not(), operand):
-                return ~truth(self.visit(operand))
+            case ast.UnaryOp(ast.Not() as word, operand):
+                return self.logic(word, self.visit(operand))
             case ast.UnaryOp(sign, operand):
-                return _ARITHMETIC[type(sign)](number(self.visit(operand)))
+                return self.arithmetic(sign, self.visit(operand))
             case ast.BinOp(left, op, right):
-                return _ARITHMETIC[type(op)](number(self.visit(left)), number(self.visit(right)))
+                return self.arithmetic(op, self.visit(left), self.visit(right))
             case ast.BoolOp(logic, operands):
-                combine = np.logical_and if isinstance(logic, ast.And) else np.logical_or
-                return reduce(combine, (truth(self.visit(operand)) for operand in operands))
+                return self.logic(logic, *map(self.visit, operands))
             case ast.Compare(first, ops, others):
                 values = [self.visit(operand) for operand in (first, *others)]
-                return reduce(
-                    np.logical_and, map(_compare, ops, values[:-1], values[1:], strict=True)
-                )
+                tests = list(map(self.compare, ops, values[:-1], values[1:], strict=True))
+                return self.logic(ast.And(), *tests) if tests[1:] else tests[0]
             case ast.Call(ast.Name(name), args, keywords):
                 named = {str(keyword.arg): self.visit(keyword.value) for keyword in keywords}
                 return self.call(name, [self.visit(arg) for arg in args], named)
         raise ValueError(f"{type(node).__name__} is not part of the formula language")
+
+    def arithmetic(self, op: ast.AST, *operands: Any) -> Any:
+        return _ARITHMETIC[type(op)](*map(number, operands))
+
+    def logic(self, op: ast.AST, *operands: Any) -> Any:
+        if isinstance(op, ast.Not):
+            return ~truth(*operands)
+        combine = np.logical_and if isinstance(op, ast.And) else np.logical_or
+        return reduce(combine, map(truth, operands))
+
+    def compare(self, op: ast.cmpop, left: Any, right: Any) -> Any:
+        if type(op) in _ORDER:
+            return _ORDER[type(op)](finite(number(left)), finite(number(right)))
+        test = functions.is_in if isinstance(op, ast.In | ast.NotIn) else functions.equal
+        return ~test(left, right) if isinstance(op, ast.NotEq | ast.NotIn) else test(left, right)
+
+    def next_state(self) -> State:
+        self.n_learned += 1
+        return self.expression.states[self.n_learned - 1]
 
     def call(self, name: str, args: list[Any], named: dict[str, Any]) -> Any:
         built_in = name.removeprefix("np.")
@@ -214,18 +233,10 @@ class _Evaluation:
                 raise ValueError(f"the first argument of {name} must be a column")
             if self.learn:
                 self.expression.states.append(learn(x, *args[1:], **named))
-            self.n_learned += 1
-            return apply(x, **self.expression.states[self.n_learned - 1])
+            return apply(x, **self.next_state())
         args = [arg.labels() if isinstance(arg, Categorical) else arg for arg in args]
         result = np.asarray(self.expression.context[name](*args, **named))
         if result.dtype.kind in "OU":
             levels, codes = np.unique(result.astype(str), return_inverse=True)
             return Categorical(codes.astype(np.int32), tuple(levels.tolist()))
         return result
-
-
-def _compare(op: ast.cmpop, left: Any, right: Any) -> Any:
-    if type(op) in _ORDER:
-        return _ORDER[type(op)](finite(number(left)), finite(number(right)))
-    test = functions.is_in if isinstance(op, ast.In | ast.NotIn) else functions.equal
-    return ~test(left, right) if isinstance(op, ast.NotEq | ast.NotIn) else test(left, right)

@@ -14,7 +14,6 @@ from jaxlogreg.tabular.levels import Categorical, OrderedLevels
 lazy from jaxlogreg.tabular.columns import Table, read_series
 lazy from jaxlogreg.tabular.encoder import Encoder
 lazy from jaxlogreg.tabular.expressions import Expression
-lazy from jaxlogreg.tabular.factors import Factor
 lazy from jaxlogreg.tabular.gaps import PLAIN, Excerpt, Handling
 lazy from jaxlogreg.tabular.learning import learn_encoder
 
@@ -46,17 +45,15 @@ def encode_frame(
     names = tuple(table.names)
     if names and not table.n_rows:
         raise ValueError("The data has no rows.")
-    expressions = [Expression.of_column(name) for name in names]
     if not handling.fills and (X := table.finite_floats(names)) is not None:
-        factors = tuple(Factor(expression, None) for expression in expressions)
-        structure = tuple(((i, False),) for i in range(len(names)))
-        return Encoder(factors, structure, (), names, dict.fromkeys(names)), X
+        return Encoder.of_numbers(names), X
     excerpt = Excerpt.of(table, names)
     for name, gap in () if handling.fills else excerpt.gaps.items():
         raise ValueError(
             f"Column {name!r} has a missing value in row {gap.argmax()} (counted from 0). "
             "Pass missing='indicate' to keep such rows, or use fit_formula, which leaves them out."
         )
+    expressions = [Expression.of_column(name) for name in names]
     terms = [(i,) for i in range(len(names))]
     encoder, values = learn_encoder(
         expressions, terms, excerpt, intercept=intercept, handling=handling

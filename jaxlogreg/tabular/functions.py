@@ -106,16 +106,22 @@ def with_reference(values: Categorical, reference: _Reference) -> Categorical:
     return replace(values.with_levels(levels, "its first argument"), has_reference=True)
 
 
-def _cut(x: Any, breaks: Any, right: bool = True) -> Categorical:
+def intervals(breaks: Any, right: bool) -> tuple[np.ndarray, tuple[str, ...]]:
+    """The edges of `cut`, and the label of each interval."""
     if not isinstance(breaks, tuple) or len(breaks) < 2:
         raise ValueError("breaks must be a list of at least two numbers")
     edges = np.unique([number(edge) for edge in breaks])
+    form = "({:.15g},{:.15g}]" if right else "[{:.15g},{:.15g})"
+    return edges, tuple(form.format(*pair) for pair in pairwise(edges))
+
+
+def _cut(x: Any, breaks: Any, right: bool = True) -> Categorical:
+    edges, labels = intervals(breaks, right)
     x = finite(number(x))
     codes = np.searchsorted(edges, x, side="left" if right else "right").astype(np.int32) - 1
     if (outside := (codes < 0) | (codes >= len(edges) - 1)).any():
         raise ValueError(f"the value {x[outside][0]:g} lies outside the breaks")
-    form = "({:.15g},{:.15g}]" if right else "[{:.15g},{:.15g})"
-    return Categorical(codes, tuple(form.format(*pair) for pair in pairwise(edges)))
+    return Categorical(codes, labels)
 
 
 def _unary(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -4,8 +4,9 @@ Each is a pair: `learn(x, *arguments)` gives plain JSON data, and `apply(x, **th
 `apply` checks sizes itself, because its arguments may come from a file.
 """
 
-from collections.abc import Callable
-from typing import Any
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 lazy from scipy.interpolate import BSpline
@@ -14,6 +15,17 @@ MAX_DEGREE = 30
 MAX_SPLINE_COLUMNS = 200
 
 State = dict[str, Any]
+
+
+class Pieces(NamedTuple):
+    """Columns as polynomials in x less an origin: `coefficients` is (piece, power, column).
+
+    Each piece but the last ends before its break.
+    """
+
+    breaks: np.ndarray
+    origins: np.ndarray
+    coefficients: np.ndarray
 
 
 def _whole(value: Any, name: str, low: int, high: int) -> int:
@@ -53,16 +65,29 @@ def _learn_poly(x: np.ndarray, degree: float = 1, raw: bool = False) -> State:
     return {"shifts": shifts, "norms": norms}
 
 
-def _apply_poly(x: np.ndarray, shifts: list[float], norms: list[float] | None) -> np.ndarray:
-    basis = np.empty((len(x), _whole(len(shifts), "degree", 1, MAX_DEGREE)), order="F")
-    before, current = np.zeros_like(x), np.ones_like(x) / (float(norms[0]) if norms else 1.0)
+def _polynomials(x: Any, shifts: list[float], norms: list[float] | None) -> Iterator[Any]:
+    """`x` is numbers, or a polynomial itself."""
+    before, current = 0.0, 1 / (float(norms[0]) if norms else 1.0)
     for k, shift in enumerate(shifts):
         following = (x - float(shift)) * current
         if norms:
             following = (following - float(norms[k]) * before) / float(norms[k + 1])
         before, current = current, following
-        basis[:, k] = current
+        yield current
+
+
+def _apply_poly(x: np.ndarray, shifts: list[float], norms: list[float] | None) -> np.ndarray:
+    basis = np.empty((len(x), _whole(len(shifts), "degree", 1, MAX_DEGREE)), order="F")
+    for column, values in zip(basis.T, _polynomials(x, shifts, norms), strict=True):
+        column[:] = values
     return basis
+
+
+def _poly_pieces(shifts: list[float], norms: list[float] | None) -> Pieces:
+    degree, origin = _whole(len(shifts), "degree", 1, MAX_DEGREE), float(shifts[0])
+    found = _polynomials(np.polynomial.Polynomial([origin, 1]), shifts, norms)
+    columns = [np.pad(own.coef, (0, degree - own.degree())) for own in found]
+    return Pieces(np.empty(0), np.array([origin]), np.transpose(columns)[None])
 
 
 def _knots(x: np.ndarray, df: Any, fixed: int, inner: Any, ends: Any, degree: int) -> np.ndarray:
@@ -113,6 +138,16 @@ def _apply_bs(x: np.ndarray, knots: list[float], degree: int, intercept: bool) -
     return _splines(knots, degree, intercept)(x)
 
 
+def _taylor(splines: Any, origins: np.ndarray) -> np.ndarray:
+    powers = range(splines.k + 1)
+    return np.stack([splines(origins, nu=k) / float(math.factorial(k)) for k in powers], 1)
+
+
+def _bs_pieces(knots: list[float], degree: int, intercept: bool) -> Pieces:
+    origins = np.unique(knots)[:-1]
+    return Pieces(origins[1:], origins, _taylor(_splines(knots, degree, intercept), origins))
+
+
 def _learn_ns(
     x: np.ndarray,
     df: Any = None,
@@ -135,6 +170,14 @@ def _apply_ns(x: np.ndarray, knots: list[float], intercept: bool, mix: Any) -> n
     return basis
 
 
+def _ns_pieces(knots: list[float], intercept: bool, mix: Any) -> Pieces:
+    breaks = np.unique(knots)
+    origins = np.r_[breaks[0], breaks]
+    coefficients = _taylor(_splines(knots, 3, intercept, mix), origins)
+    coefficients[[0, -1], 2:] = 0
+    return Pieces(breaks, origins, coefficients)
+
+
 def _statistic(function: Callable[[np.ndarray], Any]) -> tuple[Callable, Callable]:
     return (lambda x: {"value": float(function(x))}), (lambda x, value: np.float64(float(value)))
 
@@ -152,3 +195,9 @@ LEARNED: dict[str, tuple[Callable[..., State], Callable[..., Any]]] = {
     "max": _statistic(np.max),
     "sd": _statistic(lambda x: np.std(x, ddof=1)),
 }
+PIECES: dict[str, Callable[..., Pieces]] = {
+    "poly": _poly_pieces,
+    "bs": _bs_pieces,
+    "ns": _ns_pieces,
+}
+"""For those with several columns: what `apply` gives, in a form that SQL can hold."""

@@ -39,7 +39,8 @@ def test_a_loaded_model_is_the_same_bit_for_bit(kind, path):
     assert (loaded.aliased, loaded.separated) == (model.aliased, model.separated)
     np.testing.assert_array_equal(loaded.history.cost, model.history.cost)
     np.testing.assert_equal(loaded.cv and vars(loaded.cv), model.cv and vars(model.cv))
-    assert not any(value.tobytes() in content for value in X.ravel() if value % 1)
+    values = np.setdiff1d(X, model._means)  # a level's share may equal a value by chance
+    assert not any(value.tobytes() in content for value in values if value % 1)
     loaded.save(path)
     assert path.read_bytes() == content
 

@@ -59,6 +59,7 @@ def read_model(path: str | os.PathLike[str]) -> dict[str, Any]:
             "settings": settings,
             "cv": _cross_validation(document["cross_validation"], arrays),
             "statistics": _statistics(fits, arrays, result, measures, family),
+            "_kept_means": arrays.optional("means", n_columns),
         }
 
 

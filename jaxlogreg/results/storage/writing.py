@@ -16,7 +16,7 @@ from jaxlogreg.solvers.status import Status
 MAX_COVARIANCE_ENTRIES = 1000**2
 
 
-def write_model(model: Fitted, path: str | os.PathLike[str]) -> None:
+def write_model(model: Fitted, means: np.ndarray | None, path: str | os.PathLike[str]) -> None:
     schema, settings, result, cv = model.schema, model.settings, model.result, model.cv
     labels, class_weight = model.classes.tolist(), settings.class_weight
     if isinstance(class_weight, Mapping):
@@ -71,7 +71,7 @@ def write_model(model: Fitted, path: str | os.PathLike[str]) -> None:
             "one_standard_error_alpha": float(cv.one_standard_error_alpha),
         },
     }
-    write_archive(path, document, _arrays(model))
+    write_archive(path, document, _arrays(model, means))
 
 
 def _fit(model: Fitted, index: int) -> dict[str, Any]:
@@ -91,7 +91,7 @@ def _fit(model: Fitted, index: int) -> dict[str, Any]:
     }
 
 
-def _arrays(model: Fitted) -> dict[str, Any]:
+def _arrays(model: Fitted, means: np.ndarray | None) -> dict[str, Any]:
     result, known, settings, cv = model.result, model.fit_statistics, model.settings, model.cv
     arrays = {
         "theta": result.theta,
@@ -108,6 +108,7 @@ def _arrays(model: Fitted) -> dict[str, Any]:
         ),
         "divergence": result.divergence if (result.divergence != 0).any() else None,
         "std_errors": None if np.isnan(known.std_errors).all() else known.std_errors,
+        "means": means,
         "penalty_factor": settings.penalty_factor,
         "lower": settings.lower,
         "upper": settings.upper,

@@ -1,0 +1,1 @@
+"""An encoder and its coefficients as SQL."""
