@@ -38,10 +38,9 @@ def of_fit(found: Findings) -> Iterator[Picture]:
         yield from _of_columns(found, rows.X, rows.labels)
     n_finite = len(set(model.feature_names) - {*model.separated, *model.aliased})
     if n_finite > 1 and not why_no_odds(model):
-        many = " These are the 25 strongest terms." * (len(model.feature_names) > 25)
         yield Picture(
-            f"Odds ratios per unit or per the step shown, or against the reference level.{many}",
-            partial(plots.odds_ratios, model, per=_round_steps(model), **found.errors),
+            "Odds ratios per unit or per the step shown, or against the reference level.",
+            partial(plots.odds_ratios, model, **found.errors),
             max(SIZE[1], 1 + 0.19 * min(len(model.feature_names), 25)),
         )
     if model.is_binary and (outcomes := found.test or found.training):
@@ -56,34 +55,14 @@ def of_fit(found: Findings) -> Iterator[Picture]:
                 f"Calibration on the {which} rows, in up to ten groups, with 95% intervals.",
                 partial(plots.calibration, *observed),
             )
-    if found.path and model.data:
-        spread = _spread(model.data.X)
-        draw = partial(plots.regularisation_path, found.path, model.cv, scale=spread)
-        yield Picture("The coefficients as the penalty grows.", draw)
+    if found.path:
+        draw = partial(plots.regularisation_path, found.path, model.cv)
+        yield Picture("The terms as the penalty grows.", draw)
     if model.cv:
         yield Picture("Cross-validation of the penalty.", partial(plots.cross_validation, model.cv))
     if not (model.converged and model.is_binary):
         draw = partial(plots.convergence, {model.settings.solver: model})
         yield Picture("How the solver went.", draw)
-
-
-def _spread(X: Any) -> np.ndarray:
-    if not is_sparse(X):
-        return X.std(0)
-    return np.sqrt(np.maximum(X.multiply(X).mean(0) - X.mean(0) ** 2, 0))
-
-
-def _round_steps(model: Model) -> dict[str, float]:
-    """A power of ten near each column's spread: per dollar, every odds ratio would look like 1."""
-    if model.data is None:
-        return {}
-    X = model.data.X
-    squares = X.multiply(X) if is_sparse(X) else X * X
-    is_flag, spread = abs(squares - X).sum(0) == 0, _spread(X)
-    return {
-        model.schema.feature_names[j]: 10.0 ** round(np.log10(spread[j]))
-        for j in np.flatnonzero(~is_flag & (spread > 0))
-    }
 
 
 def _of_columns(found: Findings, X: Any, labels: Any) -> Iterator[Picture]:

@@ -25,7 +25,7 @@ def contrast(
     if twice := first.keys() & second.keys() & grid[0].keys():
         raise ValueError(f"{min(twice)!r} is set by both sides of the contrast, and by at too")
     changes, shifts = zip(
-        *(_change(schema, own | first, own | second) for own in grid), strict=True
+        *(change_between(schema, own | first, own | second) for own in grid), strict=True
     )
     n_models, n_outputs, width = result.theta.shape
     change = np.pad(changes, ((0, 0), (1, width - 1 - schema.n_columns)))
@@ -64,7 +64,7 @@ def contrast(
     return labels | settings | numbers
 
 
-def _change(schema: Schema, first: Scenario, second: Scenario) -> tuple[np.ndarray, float]:
+def change_between(schema: Schema, first: Scenario, second: Scenario) -> tuple[np.ndarray, float]:
     """How a row of X and its offset differ. Terms that stay as they are need no values."""
     for name in sorted(first.keys() ^ second.keys()):
         raise ValueError(f"{name!r} needs a value on both sides of the contrast")

@@ -38,7 +38,7 @@ def test_a_link_has_its_own_curve_and_cost_and_no_odds(family, mean):
     [("wine", "ordinal", 4), ("infert", None, 0), ("panel", None, 0), ("pairs", None, 1)],
 )
 def test_only_coefficients_are_odds_ratios(name, family, first):
-    drawn = plots.odds_ratios(fitted(name, family), ax=axes()).lines[0].get_xdata()
+    drawn = plots.odds_ratios(fitted(name, family), per={}, ax=axes()).lines[0].get_xdata()
     close(np.log(drawn), CASES[name]["estimate"][first:], 1e-3)
 
 

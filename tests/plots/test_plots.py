@@ -83,6 +83,33 @@ def test_odds_ratios(model, ax):
     assert_allclose(ends, np.exp(PEER.conf_int()[1:] * [[1], [0.1]]), rtol=1e-4)
 
 
+def test_variables_that_matter_come_out():
+    rng = np.random.default_rng(0)
+    data = pl.DataFrame(
+        {
+            "age": rng.integers(20, 71, 3000),
+            "income": rng.normal(5e4, 1e4, 3000),
+            "town": np.where(np.arange(3000) < 400, np.arange(3000) // 20, -1).astype(str),
+        }
+    )
+    eta = (data["age"] - 45) ** 2 / 300 + (data["income"] - 5e4) / 1e4
+    data = data.with_columns(y=eta > 0.7 + rng.logistic(size=3000))
+    formula = "y ~ ns(age, df=4) + C(town) + income"
+    for options in ({}, {"alpha": 0.1}):
+        model = jlr.fit_formula(formula, data, **options)
+        ax = plots.odds_ratios(model, most=3, ax=Figure().add_subplot())
+        young, old, income = (label.get_text() for label in ax.get_yticklabels())
+        assert (young[:6], old[:6], income) == ("age: 2", "age: 6", "income per 10,000")
+        ages = [float(own) for own in young[5:].split(" vs ")]
+        gap = np.diff(model.decision_function({"age": ages, "town": "3", "income": 0}))
+        assert_allclose(ax.lines[0].get_xdata()[0], np.exp(-gap))
+    path = jlr.fit_path(formula, data, alphas=[30, 1], standardize=True)
+    lines = plots.regularisation_path(path, ax=Figure().add_subplot()).lines
+    assert [own.get_label() for own in lines] == ["income", "ns(age, df=4)", "town"]
+    by_age = path[1].decision_function(data.with_columns(town=pl.lit("3"), income=0))
+    assert_allclose(lines[1].get_ydata()[1], by_age.std())
+
+
 def test_roc_with_ties_and_weights(ax):
     chance, weights = PEER.fittedvalues.round(1), np.arange(200) % 4
     alarms, found = plots.roc(y, chance, weights, ax=ax).lines[1].get_data()
@@ -112,7 +139,7 @@ def test_convergence(model, ax):
 
 def test_path_and_cross_validation(ax):
     path, cv = jlr.fit_path(X, y, alphas=8), jlr.fit_cv(X, y, alphas=8).cv
-    strongest, _, best = plots.regularisation_path(path, cv, ax=ax).lines
+    strongest, _, best = plots.regularisation_path(path, cv, scale=1, ax=ax).lines
     assert_allclose(strongest.get_ydata()[[0, -1]], [0, PEER.params[1]], atol=0.01)
     curve = plots.cross_validation(cv, ax=Figure().add_subplot()).lines[0].get_xydata()
     assert curve[curve[:, 1].argmin(), 0] == best.get_xdata()[0]
