@@ -71,7 +71,7 @@ def odds_ratios(
     ax.axvline(1, **GUIDE)
     ax.set(xscale="log", ylim=(len(shown) - 0.4, -0.6))
     if has_intervals:
-        _cut_vague(ax, low, high)
+        _cut_vague(ax, estimate, low, high)
     ax.set_yticks(heights, [own.name for own in shown], fontsize="small")
     ax.tick_params(axis="y", length=0)
     ax.grid(axis="y", color="0.93")
@@ -103,8 +103,8 @@ def _rows(model: Model, per: Mapping[str, float] | None, options: dict[str, Any]
         if np.isfinite(z):  # At the interval's nearer end. Those that reach 0 go by z.
             sure = strength * (1 - 2 / max(abs(z), 2)) + 1e-9 * abs(z)
             strength = abs(z) if X is None else sure
-        ends = step * estimate, *sorted([step * low, step * high])
-        return _Row(column, labels[column].term, name, *ends, strength)
+        low, high = sorted([step * low, step * high])
+        return _Row(column, labels[column].term, name, step * estimate, low, high, strength)
 
     for column, found in enumerate(model.rows(**options)[first : first + len(names)]):
         if column not in basis:
@@ -140,9 +140,9 @@ def _strongest(rows: list[_Row], most: int) -> list[_Row]:
     return sorted((own for own in rows if id(own) in kept), key=lambda own: own.column)
 
 
-def _cut_vague(ax: Axes, low: np.ndarray, high: np.ndarray) -> None:
+def _cut_vague(ax: Axes, estimate: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
     """A rare level's wide interval gets an arrow at the edge, and does not squeeze the others."""
-    widths, estimate = high - low, np.log(ax.lines[0].get_xdata())
+    widths = high - low
     is_firm = widths <= 4 * np.nanmedian(widths)
     ends = np.r_[0, low[is_firm], high[is_firm], estimate]
     edges = np.array([ends.min(), ends.max()]) + 0.06 * np.ptp(ends) * np.array([-1, 1])
