@@ -35,3 +35,11 @@ def test_tuning_finds_the_best_alpha_of_a_grid():
 def test_the_most_harmful_rows_are_mostly_the_flipped_ones():
     found = runpy.run_path(f"{ROOT}/examples/find_mislabelled.py")
     assert np.isin(found["suspects"], found["flipped"]).sum() >= 14
+
+
+def test_the_database_scores_every_new_loan_as_the_model_does(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    found = runpy.run_path(f"{ROOT}/examples/scoring_model.py")
+    model, new = found["model"], found["new"]
+    assert new.isna().any(axis=None) and model.evaluate(new).auc > 0.8
+    np.testing.assert_allclose(found["risks"], model.predict_proba(new)[:, 0], equal_nan=False)
