@@ -53,7 +53,7 @@ class Schema:
             data = self.with_named_columns(data)
             if is_frame(data):
                 return self.encoder.transform(data, unseen)
-            if self.feature_names != tuple(self.encoder.variables):
+            if self.feature_names != tuple(self.encoder.variables) or self.encoder.has_handling:
                 raise TypeError(
                     "This model transforms its columns, so it needs a data frame with "
                     + ", ".join(map(repr, self.encoder.variables))

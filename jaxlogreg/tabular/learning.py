@@ -90,6 +90,10 @@ def _assembled(
             structure += (((len(factors), False),),)
             factors.append(Factor(Expression.of_gaps(name), None))
             values.append(_learned(factors[-1].expression, excerpt))
+            if (label := factors[-1].expression.source) in excerpt.data:
+                raise ValueError(
+                    f"Rename the column {label!r}: the gaps of {name!r} take that name."
+                )
     if (width := sum(term_width(factors, term) for term in structure)) > MAX_COLUMNS:
         raise ValueError(f"The terms make {width:,} columns; the limit is {MAX_COLUMNS:,}.")
     names = tuple(

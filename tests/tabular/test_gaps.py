@@ -134,6 +134,7 @@ def test_each_fold_learns_from_its_own_training_rows(l1_ratio):
         (lambda: jlr.fit(FRAME, Y, missing="mean"), "missing must be"),
         (lambda: jlr.fit(FRAME, Y, min_level_count=0.1), "whole number"),
         (lambda: jlr.fit(FRAME.assign(z=np.nan), Y, **OPTIONS), "'z' has no value"),
+        (lambda: jlr.fit(FRAME.assign(**{"x[missing]": 1}), Y, **OPTIONS), "Rename"),
         (lambda: jlr.fit(np.ones((N, 1)), Y, **OPTIONS), "data frame"),
         (lambda: jlr.fit_many(np.ones((1, N, 1)), Y, **OPTIONS), "data frame"),
         (lambda: jlr.fit_stream(lambda: [(np.ones((N, 1)), Y)], **OPTIONS), "data frame"),
