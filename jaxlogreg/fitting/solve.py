@@ -204,6 +204,9 @@ def _solve(
         method, limits = inputs.method, inputs.limits._replace(may_diverge=is_bare)
         if method.metric == "exact" and not (start is None and inputs.block.offset is None):
             limits = limits._replace(known_conditioning=conditioning_of_columns(objective))
+        if inputs.block.offset is not None:  # what it alone takes off the cost shows no separation
+            without_intercept = objective.by_output(null.theta).at[..., 0].set(0).reshape(1, -1)
+            null = null._replace(cost=jnp.fmin(null.cost, objective.evaluate(without_intercept)[1]))
         if inputs.start is None:
             return descend(
                 objective, null, lasso, start_or_default(null, method.rule, None), method, limits

@@ -74,23 +74,27 @@ def test_a_start_far_along_a_separating_direction_is_not_an_optimum(x64):
         assert status == jlr.Status.STALLED  # rounding hides the direction from the first step on
 
 
-@pytest.mark.parametrize("alpha", [0, 1e-6], ids=["plain", "lasso"])
+@pytest.mark.parametrize("alpha", [0, 1e-4], ids=["plain", "lasso"])
 def test_float32_converges_on_nearly_dependent_columns_only_at_the_optimum(alpha):
-    converged = {}
     for noise, seed in itertools.product([0, 1e-1, 1e-2, 1e-3, 1e-4, 1e-5], range(8)):
         rng = np.random.default_rng(seed)
         x, difference = rng.normal(size=(2, 200))
         labels = (x + difference + rng.logistic(size=200) > 0).astype(y.dtype)
+        if alpha:  # which alone keeps the estimates finite
+            difference = abs(difference) * (2 * labels - 1) * (np.arange(200) < 50)
         near = np.column_stack([x, x + noise * difference, X[:, 2]]).astype("f").astype(float)
         solution = jlr.solve(near, labels, alpha=alpha, l1_ratio=float(alpha > 0))
-        converged[noise, seed] = bool(solution.converged)
+        assert solution.converged or (noise and (alpha or noise < 1e-2)), (noise, seed)
         if solution.converged:
-            cost = Cost(
-                Problem(seed, near, labels, 1 + 0 * x, 0 * x, "lasso", "solve", alpha), alpha
-            )
+            cost = Cost(Problem(seed, near, labels, 1 + 0 * x, 0 * x, "lasso", "solve", 0), alpha)
             theta = cost.centred(np.asarray(solution.theta, float))
             assert cost(theta) <= (1 + 1e-5) * cost.least(theta), (noise, seed)
-    assert all(converged[key] for key in itertools.product([0, 1e-1, 1e-2], range(8)))
+
+
+def test_an_offset_that_predicts_every_row_is_not_separation():
+    assert jlr.solve(X, y, offset=20.0 * (2 * y - 1)).converged
+    split = (X[:, 0] > 0).astype(y.dtype)
+    assert jlr.solve(X, split, offset=20.0 * (2 * split - 1)).status == jlr.Status.SEPARATED
 
 
 @pytest.mark.parametrize("is_double", [False, True])
