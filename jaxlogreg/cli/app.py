@@ -15,6 +15,8 @@ from jaxlogreg.cli.options import (
     Text,
     Texts,
     Threshold,
+    Tuning,
+    Unseen,
     given,
     option,
     with_groups,
@@ -72,7 +74,7 @@ def fit(
     solver: Annotated[Text, option("S", "auto, gd, newton, cg, newton-cg, bfgs or lbfgs.")] = None,
     learning_rate: Annotated[float | None, option("RATE", "A fixed step for --solver gd.")] = None,
     firth: Annotated[bool, option(None, "Firth's bias reduction.", "--firth")] = False,
-    cv: Annotated[int | None, option("FOLDS", "Choose alpha by cross-validation.")] = None,
+    tuning: Tuning,
     objective: Objective,
     errors: Errors,
     test_share: Annotated[float | None, option("SHARE", "Hold out and score such rows.")] = None,
@@ -91,13 +93,16 @@ def fit(
       jaxlogreg fit loans.csv --target default --features balance,income --report loans.html
       jaxlogreg fit loans.csv --formula "default ~ balance + I(age^2) + housing" --cov HC3
       jaxlogreg fit loans.csv --target default --cv 5 --test-share 0.2 --save loans.model
+      jaxlogreg fit loans.csv --target default --missing indicate --min-level-count 20
       jaxlogreg fit survey.csv --target rating --family ordinal --order low,mid,high
       jaxlogreg fit wards.csv --formula "died ~ age + (1 | hospital)"
       jaxlogreg fit exams.txt --target last --solver newton --json
     """
     method = {"solver": solver, "learning_rate": learning_rate, "firth": firth or None}
-    options = given(vars(objective) | method)
-    request = FitRequest(options, errors, cv, test_share, seed, stream, save, report, as_json)
+    options = objective.options(reading) | given(method)
+    request = FitRequest(
+        options, errors, given(vars(tuning)), test_share, seed, stream, save, report, as_json
+    )
     if not request.run(file, columns, reading):
         raise typer.Exit(NOT_CONVERGED)
 
@@ -111,6 +116,7 @@ def predict(
     output: Annotated[Path | None, option("FILE", "Write the CSV here.", "--output", "-o")] = None,
     keep: Annotated[Texts, option("A,B", "Columns to copy into the output.")] = None,
     threshold: Threshold = 0.5,
+    unseen: Unseen = "error",
     target: Target = None,
     reading: Reading,
 ) -> None:
@@ -121,7 +127,7 @@ def predict(
       jaxlogreg predict loans.model applicants.csv --keep id --output decisions.csv
       cat applicants.csv | jaxlogreg predict loans.model - --threshold 0.2
     """
-    run_predict(model, file, reading, output, keep, threshold, target)
+    run_predict(model, file, reading, output, keep, threshold, target, unseen)
 
 
 @app.command()
@@ -134,6 +140,7 @@ def evaluate(
     false_positive_cost: Annotated[float | None, option("C", "What a false alarm costs.")] = None,
     false_negative_cost: Annotated[float | None, option("C", "What a missed event costs.")] = None,
     bins: Annotated[int, typer.Option(min=1, metavar="N", help="Groups for calibration.")] = 10,
+    unseen: Unseen = "error",
     target: Target = None,
     as_json: AsJson = False,
     reading: Reading,
@@ -146,7 +153,7 @@ def evaluate(
       jaxlogreg evaluate loans.model next-year.csv --false-negative-cost 5
     """
     costs = given({"false_positive": false_positive_cost, "false_negative": false_negative_cost})
-    run_evaluate(model, file, reading, threshold, costs or None, bins, target, as_json)
+    run_evaluate(model, file, reading, threshold, costs or None, bins, target, unseen, as_json)
 
 
 @app.command()
@@ -167,4 +174,4 @@ def compare(
     Example:
       jaxlogreg compare loans.csv --target default --report solvers.html
     """
-    run_compare(file, columns, reading, given(vars(objective)), solvers, report, as_json)
+    run_compare(file, columns, reading, objective.options(reading), solvers, report, as_json)

@@ -8,9 +8,9 @@ from typing import Any
 
 import jaxlogreg as jlr
 from jaxlogreg.cli import terminal
-from jaxlogreg.cli.options import Columns, Reading, check_order
+from jaxlogreg.cli.options import Columns, Errors, Reading, check_options
 from jaxlogreg.cli.outputs import check_outputs
-from jaxlogreg.cli.training import event_label, read_rows
+from jaxlogreg.cli.training import read_rows, with_labels
 lazy from jaxlogreg.fitting.single import fit_dataset
 lazy from jaxlogreg.results.model import Model
 lazy from jaxlogreg.solvers.rules import SOLVERS, check_solver
@@ -28,15 +28,14 @@ def run(
     names = [name.strip() for text in solvers or SOLVERS for name in text.split(",") if name]
     for name in names:
         check_solver(name, None)
-    check_order(columns, options)
+    check_options(columns, options)
     check_outputs([report], [file])
     if report:  # A missing library shows before the work.
         from jaxlogreg.cli.report import write_comparison
     records, models = [], {}
     with terminal.progress("Reading") as say:
-        rows = read_rows(file, columns, reading.read_options(), None)
-        if columns.event:
-            options["event"] = event_label(columns.event, rows.labels)
+        rows = read_rows(file, columns, reading, Errors())
+        options = with_labels(options, columns, rows.labels)
         say("Fitting")
         # This fit checks and encodes the data, so that the solvers' times leave that out.
         start = perf_counter()

@@ -18,6 +18,7 @@ def run(
     costs: dict[str, float] | None,
     bins: int,
     target: str | None,
+    unseen: str,
     as_json: bool,
 ) -> None:
     model = jlr.load(model_file)
@@ -28,7 +29,7 @@ def run(
     with terminal.progress("Scoring") as say:
         for chunk in rows.chunks(with_truth=True):
             if rows.has_truth(chunk):
-                parts.append(outcomes.of_rows(model, chunk.X, chunk.frame, rows.target))
+                parts.append(outcomes.of_rows(model, chunk.X, chunk.frame, rows.target, unseen))
             n_read += len(chunk.frame)
             say(f"Scored {n_read:,} rows")
         found = evaluate(Outcomes.joined(parts), model.classes, threshold, costs, bins, n_read)
@@ -36,7 +37,7 @@ def run(
         terminal.tell(f"The file has no column {weights!r}, so every row has weight 1.")
     if found.n_dropped:
         dropped = f"Left out {found.n_dropped:,} of {n_read:,} rows for missing values."
-        terminal.tell(dropped + why_unscored(model))
+        terminal.tell(dropped + why_unscored(model, unseen))
     if as_json:
         terminal.show_json(found.to_dict())
     else:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from jaxlogreg.cli.training import Rows
-from jaxlogreg.inference import robust
 from jaxlogreg.inference.display import Summary
 from jaxlogreg.inference.fitted import is_unfinished
 from jaxlogreg.inference.statistics import has_errors
@@ -52,12 +51,6 @@ class Findings:
     @property
     def is_finished(self) -> bool:
         return not is_unfinished(self.model)
-
-    def with_printed_errors(self) -> Model:
-        cov, cluster = self.errors.get("cov"), self.errors.get("cluster")
-        if cov is None and cluster is None:
-            return self.model
-        return replace(self.model, statistics=robust.with_default(self.model, cov, cluster))
 
     def text(self) -> str:
         parts = [str(self.summary)]

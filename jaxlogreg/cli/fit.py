@@ -9,14 +9,14 @@ import numpy as np
 
 import jaxlogreg as jlr
 from jaxlogreg.cli import terminal
-from jaxlogreg.cli.options import Columns, Errors, Reading, check_order, given
+from jaxlogreg.cli.options import Columns, Errors, Reading, check_options, given
 from jaxlogreg.cli.outputs import check_outputs
 from jaxlogreg.cli.training import (
     Rows,
     StreamedRows,
-    event_label,
     read_rows,
     stream_rows,
+    with_labels,
     with_origin,
 )
 lazy from jaxlogreg.cli.findings import Findings
@@ -31,11 +31,11 @@ _PER_ROW = ("weights", "offset")
 
 @dataclass(frozen=True)
 class FitRequest:
-    """`options` go to the library's fit as they are."""
+    """`options` go to the library's fit as they are, and `tuning` to `fit_cv`."""
 
     options: dict[str, Any]
     errors: Errors
-    cv: int | None
+    tuning: dict[str, Any]
     test_share: float | None
     seed: int
     stream: bool
@@ -44,9 +44,9 @@ class FitRequest:
     as_json: bool
 
     def __post_init__(self) -> None:
-        if self.cv is not None and "alpha" in self.options:
+        if self.tuning and "alpha" in self.options:
             raise ValueError("--cv chooses alpha: leave out one of --cv and --alpha.")
-        if "l1_ratio" in self.options and self.cv is None and "alpha" not in self.options:
+        if "l1_ratio" in self.options and not self.tuning and "alpha" not in self.options:
             raise ValueError("--l1-ratio divides a penalty: also pass --alpha or --cv.")
         if self.test_share is not None and not 0 < self.test_share < 1:
             raise ValueError(f"--test-share must be between 0 and 1, not {self.test_share:g}.")
@@ -55,7 +55,7 @@ class FitRequest:
 
     def run(self, file: str, columns: Columns, reading: Reading) -> bool:
         """Returns whether the fit finished."""
-        check_order(columns, self.options)
+        check_options(columns, self.options | self.tuning)
         check_outputs([self.save, self.report], [file])
         if self.report:  # A missing library shows before the work.
             from jaxlogreg.cli.report import write_fit
@@ -65,7 +65,7 @@ class FitRequest:
             say("Computing the standard errors")
             result = found.record() if self.as_json else found.text()
             if self.save:
-                found.with_printed_errors().save(self.save)
+                found.model.save(self.save)
             if self.report:
                 say("Drawing")
                 write_fit(self.report, file, found)
@@ -78,19 +78,16 @@ class FitRequest:
     def _require_weight_kind(self, parts: Iterable[Any]) -> None:
         """Ask before fitting. The first fraction settles it, so a stream is seldom read far."""
         settings, kinds = Settings(), set()
-        for rows in () if "weight_kind" in self.options else parts:
-            weights = rows.frame[rows.selection.roles["weights"]].to_numpy().astype(float)
-            kinds.add(str(weight_kind(settings, weights)))
+        for rows in () if self.options.keys() & {"weight_kind", "class_weight"} else parts:
+            kinds.add(str(weight_kind(settings, rows.weights)))
             if "sampling" in kinds:
                 return
         for kind in kinds:
             require_weight_kind(kind)
 
     def _fit_in_memory(self, file: str, columns: Columns, reading: Reading, say: Any) -> Findings:
-        rows = read_rows(file, columns, reading.read_options(), self.errors.cluster)
-        options = dict(self.options)
-        if columns.event:
-            options["event"] = event_label(columns.event, rows.labels)
+        rows = read_rows(file, columns, reading, self.errors)
+        options = with_labels(self.options, columns, rows.labels)
         rows.check_clusters(bool(self.test_share))
         held_out = None
         if self.test_share:
@@ -100,41 +97,47 @@ class FitRequest:
             self._require_weight_kind([rows])
         say(f"Fitting {len(rows):,} rows")
         path = None
-        if self.cv is None:
+        if not self.tuning:
             model = rows.fit(jlr.fit, **options)
         else:
             options.setdefault("l1_ratio", 0.0)
-            groups = given({"groups": rows.cluster})
-            model = rows.fit(jlr.fit_cv, cv=self.cv, seed=self.seed, **groups, **options)
+            groups = given({"groups": rows.units})
+            model = rows.fit(jlr.fit_cv, seed=self.seed, **self.tuning, **groups, **options)
             if self.report and model.is_binary and model.cv:
+                options["l1_ratio"] = model.settings.l1_ratio
                 path = rows.call(jlr.fit_path, alphas=model.cv.alphas, **options)
         test = None
         if held_out:
-            known = held_out.known_to(model)
-            if n_new := len(held_out) - len(known):
+            scored = of_rows(model, held_out.X, held_out.frame, held_out.target, "missing")
+            if n_new := len(held_out) - len(scored.eta):
                 terminal.tell(f"Held-out rows not scored, as the fit lacks their level: {n_new:,}.")
-            test = Outcomes.joined([of_rows(model, known.X, known.frame, known.target)])
-        errors = given(vars(self.errors) | {"cluster": rows.cluster})
-        if not has_errors(model.result, model.fit_statistics.is_penalised).all():
-            errors.pop("cluster", None)  # The clusters served to hold rows out.
-        training = of_training(model)
+            test = Outcomes.joined([scored])
+        errors = self.errors
+        # Without errors, the clusters served to hold rows out.
+        has_any = has_errors(model.result, model.fit_statistics.is_penalised).all()
+        if errors.cov or (has_any and (errors.cluster or errors.survey_strata)):
+            say("Computing the standard errors")
+            model = rows.with_errors(model, errors.cov)
+        training = of_training(model, rows.weights)
+        shown = given({"ci": errors.ci, "level": errors.level})
         return Findings(
-            model, errors, training.confusion, rows.n_dropped, rows, training, test, path
+            model, shown, training.confusion, rows.n_dropped, rows, training, test, path
         )
 
     def _fit_streamed(self, file: str, columns: Columns, reading: Reading, say: Any) -> Findings:
         whole_file = {
             "--formula": columns.formula,
             "--trials": columns.trials,
-            "--cv": self.cv,
+            "--cv": self.tuning.get("cv"),
             "--test-share": self.test_share,
             "--cluster": self.errors.cluster,
+            "--survey-strata": self.errors.survey_strata,
             "--cov": self.errors.cov,
             "--ci": self.errors.ci,
         }
         for name in given(whole_file):
             raise ValueError(f"{name} needs all rows at once: leave out --stream.")
-        with stream_rows(file, columns, reading.read_options()) as stream:
+        with stream_rows(file, columns, reading) as stream:
             return self._fit_in_passes(stream, columns, say)
 
     def _fit_in_passes(self, stream: StreamedRows, columns: Columns, say: Any) -> Findings:
@@ -152,9 +155,9 @@ class FitRequest:
                 per_row = (rows.frame[roles[r]] if r in roles else None for r in _PER_ROW)
                 yield rows.X, rows.frame[target], *per_row
 
-        options = dict(self.options)
-        if columns.event and (first := next(iter(stream), None)):
-            options["event"] = event_label(columns.event, first.labels)
+        options = self.options
+        if columns.event or "class_weight" in options:
+            options = with_labels(options, columns, next(iter(stream)).labels)
         model = with_origin(jlr.fit_stream(chunks, **options), stream.selection, stream.n_dropped)
         if stream.n_dropped:
             terminal.tell(f"Left out {stream.n_dropped:,} rows for missing values.")

@@ -12,6 +12,7 @@ from jaxlogreg.cli.selection import response_columns
 from jaxlogreg.results.model import Model
 from jaxlogreg.results.truth import target_column
 from jaxlogreg.tabular import files
+from jaxlogreg.tabular.gaps import MISSING, OTHER
 
 # Each row of a chunk has a probability for every class.
 CHUNK_ROWS, CHUNK_PROBABILITIES = 65_536, 2**21
@@ -55,6 +56,10 @@ class NewRows:
             levels.setdefault(schema.columns["offset"], None)
         if with_truth:
             levels = self._truth_columns() | levels
+        levels = {
+            name: own and [level for level in own if level not in (MISSING, OTHER)]
+            for name, own in levels.items()
+        }
         # Levels that are numbers are read as numbers, so that 2 and 2.0 are one.
         texts = {
             name: [str(level) for level in own]
@@ -124,16 +129,20 @@ class NewRows:
             yield Chunk(X[start : start + n_rows], frame[start : start + n_rows])
 
 
-def predictors(model: Model, X: Any, frame: pl.DataFrame, offset: Any = None) -> np.ndarray:
+def predictors(
+    model: Model, X: Any, frame: pl.DataFrame, unseen: str, offset: Any = None
+) -> np.ndarray:
     """`frame` holds any groups that were given to the fit as arrays."""
     grouping, groups = model.schema.grouping, {}
     if grouping and not grouping.columns:
         groups[grouping.kind] = {name: frame[name] for name in grouping.names}
-    return model.predictors(X, offset=offset, **groups)
+    return model.predictors(X, offset=offset, unseen=unseen, **groups)
 
 
-def why_unscored(model: Model) -> str:
+def why_unscored(model: Model, unseen: str) -> str:
     """What else than a missing value of its own leaves a row without a prediction."""
+    if unseen == "missing":
+        return " That includes rows with a level for which the model has no estimate."
     if model.n_left_out:
         return " That includes rows of absorbed levels that had only one outcome in the fit."
     return ""

@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -15,6 +15,9 @@ def option(metavar: str | None, help: str, *flags: str) -> Any:
     return typer.Option(*flags, metavar=metavar, help=help, show_default=False)
 
 
+INDICATE = "indicate"
+"""As a value of --missing, this is the option of `jaxlogreg.fit`, and not a cell."""
+
 Text = str | None
 Texts = list[str] | None
 AsJson = Annotated[bool, option(None, "Print one JSON object.", "--json")]
@@ -23,6 +26,10 @@ Threshold = Annotated[
     typer.Option(
         min=0, max=1, metavar="P", help="Predict the event from this probability upwards."
     ),
+]
+Unseen = Annotated[
+    Literal["error", "missing"],
+    typer.Option(help="Whether a level that is new to the model is an error, or a missing value."),
 ]
 
 
@@ -46,7 +53,9 @@ class Objective:
 
     family: Annotated[Text, option("NAME", "Such as probit, cloglog or ordinal.")] = None
     alpha: Annotated[float | None, option("A", "The strength of the penalty, 1/C.")] = None
-    l1_ratio: Annotated[float | None, option("R", "0 is ridge (the default), 1 lasso.")] = None
+    l1_ratio: Annotated[Text, option("R", "0 is ridge (the default), 1 lasso; with --cv, A,B.")] = (
+        None
+    )
     standardize: Annotated[
         bool | None, option(None, "Penalise in standard deviations.", "--standardize")
     ] = None
@@ -55,15 +64,44 @@ class Objective:
     ] = None
     multiclass: Annotated[Text, option("KIND", "softmax (the default) or ovr.")] = None
     weight_kind: Annotated[Text, option("KIND", "frequency or sampling.")] = None
+    class_weight: Annotated[Texts, option("LABEL=W", "Classes' weights, or balanced.")] = None
+    min_level_count: Annotated[int | None, option("N", "Pool levels with fewer rows.")] = None
     max_iter: Annotated[int | None, option("N", "The most iterations.")] = None
     tol: Annotated[float | None, option("T", "The cost's allowed relative excess.")] = None
     device: Annotated[Text, option("NAME", "Where to fit: cpu, gpu or gpu:1.")] = None
+    compile: Annotated[
+        bool | None, option(None, "Force or forbid a compiled loop.", "--compile/--no-compile")
+    ] = None
+
+    def options(self, reading: Reading) -> dict[str, Any]:
+        """Class weights stay as typed, until the labels' type is known."""
+        found = given(vars(self)) | ({"missing": INDICATE} if reading.keeps_gaps else {})
+        if self.l1_ratio is not None:
+            ratios = [number(own, "--l1-ratio") for own in self.l1_ratio.split(",")]
+            found["l1_ratio"] = ratios if len(ratios) > 1 else ratios[0]
+        return found
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Arguments of `jaxlogreg.fit_cv`."""
+
+    cv: Annotated[int | None, option("FOLDS", "Choose alpha by cross-validation.")] = None
+    scoring: Annotated[Text, option("NAME", "By log_loss (the default), brier, auc, ...")] = None
+    one_standard_error: Annotated[
+        bool | None, option(None, "Take the largest alpha near the best.", "--one-standard-error")
+    ] = None
+
+    def __post_init__(self) -> None:
+        for name in given(vars(self)) if self.cv is None else ():
+            raise ValueError(f"--{name.replace('_', '-')} applies to cross-validation: pass --cv.")
 
 
 @dataclass(frozen=True)
 class Errors:
     cov: Annotated[Text, option("KIND", "Standard errors: classical, or HC0 to HC3.")] = None
-    cluster: Annotated[Text, option("COLUMN", "Cluster the standard errors by this.")] = None
+    cluster: Annotated[Texts, option("A,B", "Cluster the standard errors by these.")] = None
+    survey_strata: Annotated[Text, option("COLUMN", "The strata that a survey drew in.")] = None
     ci: Annotated[Text, option("KIND", "Intervals: wald or profile.")] = None
     level: Annotated[float | None, option("P", "Their level; by default 0.95.")] = None
 
@@ -88,16 +126,35 @@ class Reading:
     ] = None
     sheet: Annotated[Text, option("NAME", "A workbook's sheet, or its position.")] = None
     format: Annotated[Text, option("KIND", "csv, tsv, parquet, xlsx or libsvm.")] = None
-    missing: Annotated[Texts, option("WORD", "A cell that means missing. Repeat for more.")] = None
+    missing: Annotated[
+        Texts,
+        option(
+            "WORD", "A cell that means missing; repeat for more. Or indicate: fit rows with gaps."
+        ),
+    ] = None
     match_case: Annotated[
         bool | None, option(None, "Whether A and a are two labels.", "--match-case/--ignore-case")
     ] = None
 
+    @property
+    def keeps_gaps(self) -> bool:
+        return INDICATE in (self.missing or ())
+
     def read_options(self) -> ReadOptions:
-        return ReadOptions(**given(vars(self)))
+        cells = [word for word in self.missing or () if word != INDICATE]
+        return ReadOptions(**given(vars(self) | {"missing": cells or None}))
 
 
-def check_order(columns: Columns, options: dict[str, Any]) -> None:
+def number(typed: str, name: str) -> float:
+    try:
+        return float(typed)
+    except ValueError:
+        raise ValueError(f"{name} needs a number, not {typed!r}.") from None
+
+
+def check_options(columns: Columns, options: dict[str, Any]) -> None:
+    if isinstance(options.get("l1_ratio"), list) and "cv" not in options:
+        raise ValueError("Only `fit --cv` chooses among several values of --l1-ratio.")
     is_ordinal = options.get("family") == "ordinal"
     if columns.order and not is_ordinal:
         raise ValueError("--order ranks the classes of an ordinal model: pass --family ordinal.")

@@ -12,7 +12,8 @@ from jaxlogreg.results.outcomes import Outcomes, class_shares
 from jaxlogreg.results.truth import read_outcomes
 
 
-def of_training(model: Model) -> Outcomes:
+def of_training(model: Model, weights: np.ndarray | None) -> Outcomes:
+    """`weights` are the file's: the model's own include any class weights."""
     data = model.data
     assert data is not None
     eta = data.X @ model.coef.T + model.intercept + (0 if data.offset is None else data.offset)
@@ -22,14 +23,16 @@ def of_training(model: Model) -> Outcomes:
         for effects, labels in zip(grouping.effects, data.groups, strict=False):
             eta = eta + effects[labels.codes]
     kept = ~np.isnan(eta) if grouping else slice(None)  # An absorbed level may have no effect.
-    weights = np.ones(len(eta)) if data.weights is None else data.weights
+    weights = np.ones(len(eta)) if weights is None else weights
     weights = weights if data.trials is None else weights * data.trials
     shares = class_shares(data.labels.y, model.family)
     return Outcomes(model.family, eta[kept], shares[kept], weights[kept])
 
 
-def of_rows(model: Model, X: Any, frame: pl.DataFrame, target: str | None) -> Outcomes:
+def of_rows(
+    model: Model, X: Any, frame: pl.DataFrame, target: str | None, unseen: str = "error"
+) -> Outcomes:
     """`frame` holds the truth and any weights."""
     name = model.schema.columns.get("offset")
-    eta = predictors(model, X, frame, frame[name] if name in frame.columns else None)
+    eta = predictors(model, X, frame, unseen, frame[name] if name in frame.columns else None)
     return read_outcomes(model, eta, frame, target)

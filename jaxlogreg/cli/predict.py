@@ -30,6 +30,7 @@ def run(
     keep: list[str] | None,
     threshold: float,
     target: str | None,
+    unseen: str,
 ) -> None:
     output = None if output == Path("-") else output
     check_outputs([output], [model_file, file])
@@ -48,7 +49,7 @@ def run(
         terminal.progress("Predicting", wanted=bool(output) or not sys.stdout.isatty()) as say,
     ):
         for chunk in rows.chunks(kept):
-            table = predictions(model, chunk, kept, threshold)
+            table = predictions(model, chunk, kept, threshold, unseen)
             for part in [table] if n_rows else [header, table]:
                 stream.write(part.write_csv(include_header=False, separator=separator).encode())
             n_rows, n_blank = n_rows + len(table), n_blank + table[:, -1].null_count()
@@ -58,11 +59,13 @@ def run(
         stream.flush()
     if n_blank:
         blank = f"{n_blank:,} of {n_rows:,} rows lack a value and have no prediction."
-        terminal.tell(blank + why_unscored(model))
+        terminal.tell(blank + why_unscored(model, unseen))
 
 
-def predictions(model: Model, chunk: Chunk, kept: list[str], threshold: float) -> pl.DataFrame:
-    eta = predictors(model, chunk.X, chunk.frame)
+def predictions(
+    model: Model, chunk: Chunk, kept: list[str], threshold: float, unseen: str
+) -> pl.DataFrame:
+    eta = predictors(model, chunk.X, chunk.frame, unseen)
     chances = model.family.probabilities(eta)
     index = pl.Series(model.family.class_indices(eta, threshold))
     index = index.set(pl.Series(np.isnan(chances[:, 0])), None)

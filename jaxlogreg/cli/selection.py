@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from jaxlogreg.cli.options import Columns
+from jaxlogreg.cli.options import Columns, Errors
 from jaxlogreg.tabular.files import resolve_column
 from jaxlogreg.tabular.files.names import IndexName
 from jaxlogreg.tabular.group_terms import GroupTerms, split_groups
@@ -20,25 +21,28 @@ class Selection:
 
     With a formula, `features` are the columns that it may name, and `target` is None unless the
     response is a plain column. `ids` are the columns that do nothing but name the formula's
-    `groups`, and `order` has an ordinal target's labels.
+    `groups`, and `order` has an ordinal target's labels. No row may lack what is `required`.
     """
 
     target: str | None
     formula: str | None
     features: list[str]
     roles: dict[str, str]
-    cluster: str | None
+    clusters: list[str]
+    survey_strata: str | None
     text: list[str]
     used: list[str]
     groups: GroupTerms | None
     ids: list[str]
     order: list[str]
+    required: list[str]
 
     @property
-    def spellings(self) -> dict[str, list[str]]:
-        """The columns to read as text, with any labels that are known."""
+    def reading(self) -> dict[str, Any]:
+        """The arguments that make a file's reader give these columns."""
         ranked = {str(self.target): self.order} if self.order else {}
-        return {name: [] for name in (*self.text, *self.ids)} | ranked
+        texts: dict[str, list[str]] = {name: [] for name in (*self.text, *self.ids)} | ranked
+        return {"columns": self.used, "text_columns": texts, "number_columns": self.roles.values()}
 
 
 def listed_columns(names: Sequence[str], given: Iterable[str] | None) -> list[str]:
@@ -49,7 +53,7 @@ def listed_columns(names: Sequence[str], given: Iterable[str] | None) -> list[st
     return list(dict.fromkeys(resolve_column(names, part.strip()) for part in parts if part))
 
 
-def select(names: Sequence[str], columns: Columns, cluster: str | None) -> Selection:
+def select(names: Sequence[str], columns: Columns, errors: Errors, keeps_gaps: bool) -> Selection:
     if columns.formula and (columns.target or columns.features):
         raise ValueError("--formula names the target and the features: leave those options out.")
     if not (columns.formula or columns.target):
@@ -59,18 +63,21 @@ def select(names: Sequence[str], columns: Columns, cluster: str | None) -> Selec
         )
     given = {"weights": columns.weights, "trials": columns.trials, "offset": columns.offset}
     roles = {role: resolve_column(names, name) for role, name in given.items() if name}
-    cluster = resolve_column(names, cluster) if cluster else None
+    clusters = listed_columns(names, errors.cluster)
+    strata = resolve_column(names, errors.survey_strata) if errors.survey_strata else None
+    required = [*roles.values(), *clusters, *filter(None, [strata])]
     dropped = set(listed_columns(names, columns.drop))
-    spare = [name for name in names if name not in {*dropped, *roles.values(), cluster}]
+    spare = [name for name in names if name not in {*dropped, *required}]
     spare = [name for name in spare if not isinstance(name, IndexName)]
     groups, ids = None, []
     if columns.formula:
         rest, groups = split_groups(columns.formula)
         grouped = list(dict.fromkeys(n for own in groups.columns for n in own)) if groups else []
-        target, used = _formula_columns(rest, names, [n for n in spare if n not in grouped])
+        target, used, needed = _formula_columns(rest, names, [n for n in spare if n not in grouped])
         _require_columns(grouped, names)
         ids = [name for name in grouped if name not in {*used, *roles.values()}]
         used += ids
+        needed += grouped
         features = list(dict.fromkeys([*spare, *used, *roles.values()]))
     else:
         target = resolve_column(names, columns.target or "")
@@ -80,15 +87,27 @@ def select(names: Sequence[str], columns: Columns, cluster: str | None) -> Selec
         features = [name for name in chosen or spare if name != target and name not in dropped]
         if not features:
             raise ValueError(f"There is no column to predict {target!r} from.")
-        used = [target, *features]
-    used = list(dict.fromkeys([*used, *roles.values(), *([cluster] if cluster else [])]))
+        used, needed = [target, *features], [target]
+    used = list(dict.fromkeys([*used, *required]))
+    required = list(dict.fromkeys([*needed, *required])) if keeps_gaps else used
     text = listed_columns(names, columns.text)
     order = _listed_order(columns.order or [])
     if order and target is None:
         raise ValueError("--order needs a plain column on the left side of --formula.")
     text = [name for name in text if not (order and name == target)]
     return Selection(
-        target, columns.formula, features, roles, cluster, text, used, groups, ids, order
+        target,
+        columns.formula,
+        features,
+        roles,
+        clusters,
+        strata,
+        text,
+        used,
+        groups,
+        ids,
+        order,
+        required,
     )
 
 
@@ -116,11 +135,13 @@ def response_columns(response: str, names: Sequence[str]) -> list[str]:
 
 def _formula_columns(
     formula: str, names: Sequence[str], spare: Sequence[str]
-) -> tuple[str | None, list[str]]:
+) -> tuple[str | None, list[str], list[str]]:
+    """The target, all columns in use, and those of them in which no gap can be filled."""
     left, right = split_sides(formula)
     response = response_columns(left, names)
     dot = [name for name in spare if name not in response]
     terms = expand_terms(right, lambda source: Expression.parse(source, names, {}), dot)
     used = [*response, *columns_of([*terms.expressions, *terms.offsets])]
     _require_columns(used, names)
-    return (left.strip("`") if left.strip("`") in names else None), used
+    target = left.strip("`") if left.strip("`") in names else None
+    return target, used, [*response, *columns_of(terms.offsets)]

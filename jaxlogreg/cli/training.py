@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -13,27 +14,27 @@ import polars as pl
 import jaxlogreg as jlr
 from jaxlogreg.cli import terminal
 from jaxlogreg.cli.groups import as_ids
-from jaxlogreg.cli.options import Columns
+from jaxlogreg.cli.options import Columns, Errors, Reading, number
 from jaxlogreg.cli.selection import Selection, select
 from jaxlogreg.tabular import files
-from jaxlogreg.tabular.columns import Table
-from jaxlogreg.tabular.levels import as_categorical
+lazy from jaxlogreg.inference.robust import with_default
 lazy from jaxlogreg.results.model import Model
 
 
 @dataclass(frozen=True)
 class TableRows:
-    """Rows that have every value that the fit needs."""
+    """Rows that have every value that the fit needs. They are those complete in `source`."""
 
     frame: pl.DataFrame
     selection: Selection
     n_dropped: int = 0
+    source: pl.DataFrame | None = None
 
     def __len__(self) -> int:
         return len(self.frame)
 
     def take(self, chosen: np.ndarray) -> TableRows:
-        return replace(self, frame=self.frame.filter(chosen))
+        return replace(self, frame=self.frame.filter(chosen), source=None)
 
     @property
     def X(self) -> pl.DataFrame:
@@ -55,15 +56,16 @@ class TableRows:
         return self.selection.target
 
     @property
-    def cluster(self) -> pl.Series | None:
-        return None if self.selection.cluster is None else self.frame[self.selection.cluster]
+    def weights(self) -> np.ndarray | None:
+        name = self.selection.roles.get("weights")
+        return None if name is None else self.frame[name].to_numpy().astype(float)
 
     @property
     def units(self) -> np.ndarray | None:
-        """Codes from 0 for the rows that stay together: clusters, or else strata."""
-        groups = self.selection.groups
-        if self.selection.cluster is not None:
-            return self._codes([self.selection.cluster])
+        """Codes from 0 for the rows that stay together: the first clusters, or else strata."""
+        chosen, groups = self.selection, self.selection.groups
+        if chosen.clusters:  # Their labels may start anew in each of a survey's strata.
+            return self._codes([chosen.clusters[0], *filter(None, [chosen.survey_strata])])
         return self._codes(groups.columns[0]) if groups and groups.kind == "strata" else None
 
     def _codes(self, names: Iterable[str]) -> np.ndarray:
@@ -71,37 +73,37 @@ class TableRows:
         return pl.DataFrame(parts).to_struct().rank("dense").to_numpy() - 1
 
     def check_clusters(self, holds_out: bool) -> None:
-        groups, cluster = self.selection.groups, self.selection.cluster
-        if groups is None or cluster is None:
+        groups, clusters = self.selection.groups, self.selection.clusters
+        if self.selection.survey_strata and len(clusters) > 1:
+            raise ValueError(
+                "With --survey-strata, --cluster is one column: the first-stage units."
+            )
+        if groups is None:
             return
-        for own in groups.columns:
+        for own, cluster in product(groups.columns, clusters):
             is_nested = self._codes(own).max() == self._codes([*own, cluster]).max()
             if groups.kind != "absorb" and not is_nested:
                 raise ValueError(
                     f"Each group of {':'.join(own)!r} must lie within one --cluster, but some "
                     f"have several values of {cluster!r}."
                 )
-            if groups.kind == "absorb" and is_nested and holds_out:
+            if groups.kind == "absorb" and is_nested and holds_out and cluster == clusters[0]:
                 raise ValueError(
                     "--test-share holds out each --cluster whole, so the effects of "
                     f"{':'.join(own)!r} would be unknown: leave out one of the two options."
                 )
 
-    def known_to(self, model: Model) -> TableRows:
-        """The rows with no level that the model has never seen, or has left out."""
-        assert model.schema.encoder is not None
-        table, is_known = Table(self.frame), np.ones(len(self), bool)
-        for name, levels in model.schema.encoder.variables.items():
-            if levels is not None:
-                values = as_categorical(table[name].values)
-                seen = np.isin(list(map(str, values.levels)), list(map(str, levels)))
-                is_known &= seen[values.codes]
-        if (grouping := model.schema.grouping) and grouping.kind == "absorb":
-            parts = zip(grouping.read(self.frame), grouping.levels, grouping.effects, strict=True)
-            for values, levels, effects in parts:
-                fitted = np.array(list(map(str, levels)))[~np.isnan(effects)]
-                is_known &= np.isin(list(map(str, values.levels)), fitted)[values.codes]
-        return self.take(is_known)
+    def with_errors(self, model: Model, cov: str | None) -> Model:
+        """The model, with the errors that were asked for as those that it gives unasked."""
+        chosen, frame, fitted = self.selection, self.frame, model
+        if chosen.survey_strata and self.source is not None and model.data is not None:
+            # A survey's units count even if their rows were left out.
+            frame = self.source
+            kept = np.flatnonzero(_is_complete(frame, chosen))
+            fitted = replace(model, data=replace(model.data, kept=kept))
+        clusters = [frame[name] for name in chosen.clusters] or None
+        strata = frame[chosen.survey_strata] if chosen.survey_strata else None
+        return replace(model, statistics=with_default(fitted, cov, clusters, strata))
 
     def call(self, function: Callable[..., Any], **options: Any) -> Any:
         """Call `fit`, `fit_cv` or `fit_path` on these rows."""
@@ -123,7 +125,7 @@ class LibsvmRows:
     labels: pl.Series
     first_index: int
     n_dropped = 0
-    cluster = units = None
+    weights = units = None
     target = "label"
 
     @property
@@ -139,8 +141,8 @@ class LibsvmRows:
     def check_clusters(self, holds_out: bool) -> None:
         """There are none."""
 
-    def known_to(self, model: Model) -> LibsvmRows:
-        return self
+    def with_errors(self, model: Model, cov: str | None) -> Model:
+        return replace(model, statistics=with_default(model, cov, None))
 
     def call(self, function: Callable[..., Any], **options: Any) -> Any:
         return function(self.X, self.labels, **options)
@@ -168,9 +170,10 @@ def with_origin(model: Model, selection: Selection, n_dropped: int) -> Model:
     return model
 
 
-def read_rows(file: str, columns: Columns, options: files.ReadOptions, cluster: str | None) -> Rows:
+def read_rows(file: str, columns: Columns, reading: Reading, errors: Errors) -> Rows:
+    options = reading.read_options()
     if files.file_format(file, options) == "libsvm":
-        if cluster or replace(columns, event=None) != Columns():
+        if errors.cluster or errors.survey_strata or replace(columns, event=None) != Columns():
             raise ValueError(
                 "LIBSVM text has one label and no named columns: leave out the options that name "
                 "columns, or pass --format csv if the file is a table."
@@ -178,28 +181,23 @@ def read_rows(file: str, columns: Columns, options: files.ReadOptions, cluster: 
         X, y = files.read_libsvm(file, first_index=0)
         first_index = int(X.indices.all())
         return LibsvmRows(X[:, first_index:], pl.Series(y), first_index)
-    selection = select(files.column_names(file, options), columns, cluster)
+    selection = select(files.column_names(file, options), columns, errors, reading.keeps_gaps)
     # Polars parses while JAX loads. The reader is loaded already, so the two share no import.
     with ThreadPoolExecutor(1) as thread:
         loading = thread.submit(importlib.import_module, "jaxlogreg.public")
-        frame = files.read_table(
-            file,
-            options,
-            selection.used,
-            text_columns=selection.spellings,
-            number_columns=selection.roles.values(),
-        )
+        frame = files.read_table(file, options, **selection.reading)
     loading.result()
     frame = frame.with_columns(as_ids(frame[name]) for name in selection.ids)
     rows = complete_rows(frame, selection)
+    required = frame[selection.required]
     if not len(rows):
-        gaps = max(frame, key=pl.Series.null_count)
+        gaps = max(required, key=pl.Series.null_count)
         raise ValueError(
             f"Every row lacks a value: {gaps.name!r} is missing in {gaps.null_count():,} of "
             f"{len(frame):,}. Leave it out with --drop."
         )
     if rows.n_dropped:
-        counts = sorted(((c.null_count(), c.name) for c in frame if c.has_nulls()), reverse=True)
+        counts = sorted(((c.null_count(), c.name) for c in required if c.has_nulls()), reverse=True)
         where = ", ".join(f"{count:,} in {name!r}" for count, name in counts[:5])
         terminal.tell(
             f"Left out {rows.n_dropped:,} of {len(frame):,} rows for missing values: {where}."
@@ -223,11 +221,20 @@ def _point_out_row_numbers(frame: pl.DataFrame, selection: Selection) -> None:
             terminal.tell(f"{name!r} counts the rows. If it is an id, pass --drop {name!r}.")
 
 
+def _is_complete(frame: pl.DataFrame, selection: Selection) -> np.ndarray:
+    found = np.ones(len(frame), bool)
+    for column in filter(pl.Series.has_nulls, frame[selection.required]):
+        found &= column.is_not_null().to_numpy()
+    return found
+
+
 def complete_rows(frame: pl.DataFrame, selection: Selection) -> TableRows:
-    kept = frame.drop_nulls() if any(column.has_nulls() for column in frame) else frame
+    is_complete = _is_complete(frame, selection)
+    kept = frame if is_complete.all() else frame.filter(is_complete)
     if selection.order:
         kept = kept.with_columns(_ranked(kept[str(selection.target)], selection.order))
-    return TableRows(kept, selection, len(frame) - len(kept))
+    source = frame if selection.survey_strata else None
+    return TableRows(kept, selection, len(frame) - len(kept), source)
 
 
 def _ranked(labels: pl.Series, order: list[str]) -> pl.Series:
@@ -257,24 +264,37 @@ class StreamedRows:
 
 
 @contextmanager
-def stream_rows(file: str, columns: Columns, options: files.ReadOptions) -> Iterator[StreamedRows]:
-    chosen = select(files.column_names(file, options), columns, None)
-    parsed = files.read_chunks(
-        file,
-        options,
-        chosen.used,
-        text_columns=chosen.spellings,
-        number_columns=chosen.roles.values(),
-    )
-    with files.spooled(parsed) as frames:
+def stream_rows(file: str, columns: Columns, reading: Reading) -> Iterator[StreamedRows]:
+    options = reading.read_options()
+    chosen = select(files.column_names(file, options), columns, Errors(), reading.keeps_gaps)
+    with files.spooled(files.read_chunks(file, options, **chosen.reading)) as frames:
         yield StreamedRows(frames, chosen)
 
 
-def event_label(typed: str, labels: pl.Series | None) -> Any:
-    """What `--event` means in a column of this type."""
+def with_labels(
+    options: dict[str, Any], columns: Columns, labels: pl.Series | None
+) -> dict[str, Any]:
+    """The options of a fit, with the classes that were typed as the target's own labels."""
+    found = options | ({"event": _label(columns.event, labels)} if columns.event else {})
+    if typed := options.get("class_weight"):
+        found["class_weight"] = "balanced" if typed == ["balanced"] else _weights(typed, labels)
+    return found
+
+
+def _weights(typed: list[str], labels: pl.Series | None) -> dict[Any, float]:
+    """Labels that hold commas come one to an option."""
+    parts = [part for own in typed for part in (own.split(",") if own.count("=") > 1 else [own])]
+    pairs = [part.rpartition("=") for part in parts]
+    if not all(label for label, _, _ in pairs):
+        raise ValueError("--class-weight must be balanced, or like yes=5 or low=1,high=3.")
+    return {_label(key.strip(), labels): number(own, "--class-weight") for key, _, own in pairs}
+
+
+def _label(typed: str, labels: pl.Series | None) -> Any:
+    """What a typed class means in a column of this type."""
     if labels is None or labels.dtype == pl.Boolean:
         return {"true": True, "1": True, "false": False, "0": False}.get(typed.lower(), typed)
     if not labels.dtype.is_numeric():
         return files.Spellings(labels.unique()).tidy(pl.Series([typed]))[0]
-    number = pl.Series([typed]).cast(pl.Float64, strict=False)[0]
-    return typed if number is None else number
+    value = pl.Series([typed]).cast(pl.Float64, strict=False)[0]
+    return typed if value is None else value

@@ -84,5 +84,5 @@ def curve_points(model: Any, basis: set[int], data: Any) -> dict[str, tuple[int,
             # As few digits as tell the points apart.
             digits = 1 - int(np.floor(np.log10(np.ptp(points) or 1)))
             rounded = points.round(digits).clip(values.min(), values.max())
-            found[name] = min(own.all), list(dict.fromkeys(rounded.tolist()))
+            found[name] = min(own.all), list(dict.fromkeys((rounded + 0.0).tolist()))
     return found
