@@ -1,6 +1,5 @@
 """Options that mean what they do in Python."""
 
-import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
