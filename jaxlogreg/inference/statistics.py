@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from jaxlogreg.inference.covariance import Covariance, inverse, recentred
-from jaxlogreg.inference.estimable import aliased_directions, diverging_directions
-from jaxlogreg.inference.grouped import grouped_null_loss, grouped_sums
-from jaxlogreg.inference.null_model import null_loss
-from jaxlogreg.inference.sums import Wanted, fit_sums
-from jaxlogreg.objective.terms import join_blocks
-from jaxlogreg.planning.problem import Problem
 from jaxlogreg.planning.result import Result
-from jaxlogreg.routes.direct import objective_of
 from jaxlogreg.solvers.status import Status
+lazy from jaxlogreg.inference.covariance import Covariance, inverse, recentred
+lazy from jaxlogreg.inference.estimable import aliased_directions, diverging_directions
+lazy from jaxlogreg.inference.grouped import grouped_null_loss, grouped_sums
+lazy from jaxlogreg.inference.null_model import null_loss
+lazy from jaxlogreg.inference.sums import Wanted, fit_sums
+lazy from jaxlogreg.objective.terms import join_blocks
+lazy from jaxlogreg.planning.problem import Problem
+lazy from jaxlogreg.routes.direct import objective_of
 
 
 @dataclass(frozen=True)

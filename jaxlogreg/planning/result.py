@@ -7,8 +7,8 @@ import numpy as np
 
 from jaxlogreg.planning.plan import Plan
 from jaxlogreg.solvers import history
-from jaxlogreg.solvers.loop import Outcome
 from jaxlogreg.solvers.status import Status
+lazy from jaxlogreg.solvers.loop import Outcome
 
 
 @dataclass

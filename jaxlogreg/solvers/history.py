@@ -3,12 +3,12 @@
 import math
 from typing import NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
+lazy from jax import lax
+lazy from jax import numpy as jnp
 
 from jaxlogreg.backend import Array, Each, namespace
-from jaxlogreg.objective.objective import Point
+lazy from jaxlogreg.objective.objective import Point
 
 SLOTS = 1536
 """For a single model: the first 1,024 iterations, then 32 for each doubling of the count."""
