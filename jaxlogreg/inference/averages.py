@@ -247,14 +247,14 @@ class Averages:
 
     def variable_slope(self, name: str) -> tuple[np.ndarray, Any]:
         """Central differences, first for X by the variable and then along that tangent."""
-        values, spread = self.values(name), float(self._variables.values(name).std()) or 1.0
+        values, spread = self.values(name), float(np.nanstd(self._variables.values(name))) or 1.0
         # Steps within a share of each value stay inside the domain of a logarithm or a root.
         up = values + STEP * np.where(values != 0, np.minimum(abs(values), spread), STEP * spread)
         down = np.where(values != 0, 2 * values - up, 0)
         (high, rise), (low, fall) = (
             self._variables.design(self._at | {name: own}) for own in (up, down)
         )
-        scale = STEP * spread / (up - down)
+        scale = np.nan_to_num(STEP * spread / (up - down))  # A gap stays as it is.
         change, shift = as_matrix((high - low) * scale[:, None]), (rise - fall) * scale
         above, below = (
             self._with_design(as_matrix(self.X + s * change), self._shift + s * shift)

@@ -45,7 +45,7 @@ def crossing(
     variables = cache(lambda: TrainingVariables(schema, training_data(model, data)))
 
     def observed(variable: str) -> tuple[np.ndarray, np.ndarray]:
-        weights = variables().training.weights
+        weights = variables().training.weights * np.logical_not(variables().gaps(variable))
         return variables().values(variable)[weights > 0], weights[weights > 0]
 
     extra = offset_variables(schema)

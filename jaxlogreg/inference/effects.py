@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from itertools import groupby, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,11 +42,18 @@ def marginal_effects(model: Fitted, training: Training, chosen: Chosen, asked: A
     absent, aliasing = _aliasing(model, variables, chosen)
     directions = [aliasing, *chosen.known.diverging]
     found, unknown = [], []
-    cells = ((*own, at) for own in _groups(variables, asked.by) for at in grid)
-    for group, rows, at in cells:
+    # The effect of a number with gaps is a mean over the rows that have it.
+    runs = groupby(changes, lambda own: own.name if variables.has_gaps(own.name) else None)
+    steps = list(product(grid, [(name, list(run)) for name, run in runs]))
+    cells = ((own, step) for own in _groups(variables, asked.by) for step in steps)
+    for (group, rows), (at, (gappy, run)) in cells:
+        if gappy is not None:
+            rows = ~variables.gaps(gappy) & (True if rows is None else rows)
+            if not training.weights[rows].any():
+                continue
         averages = Averages(model, variables, at, rows)
         is_held = _moves(directions, averages.change_by_at() if at else [])
-        for own in sides(variables, averages, changes, at, not is_ratio):
+        for own in sides(variables, averages, run, at, not is_ratio):
             quantity, variance = averages.through_groups(_compared(averages, own, asked.scale))
             label = own.label.replace(" - ", " / ") if is_ratio else own.label
             is_aliased, *diverges = is_held | _moves(directions, own.moved)

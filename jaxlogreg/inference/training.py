@@ -32,6 +32,7 @@ from jaxlogreg.tabular.frames import is_frame
 lazy from jaxlogreg.tabular.columns import Table
 lazy from jaxlogreg.tabular.encoder import sum_offsets
 lazy from jaxlogreg.tabular.formulas import encode_formula
+lazy from jaxlogreg.tabular.gaps import Excerpt
 lazy from jaxlogreg.tabular.terms import split_sides
 
 _ROLES = ("weights", "offset", "trials")
@@ -203,21 +204,19 @@ def _encoded_again(model: Fitted, frame: Any, columns: dict[str, Any]) -> Datase
     require_aligned(data=frame, **columns)
     expressions = [*(factor.expression for factor in encoder.factors), *encoder.offsets]
     names = [*encoder.variables, *encoder.offset_variables]
+    is_dropped = table.missing([*encoder.required, *encoder.offset_variables])
     groups = schema.grouping.read(frame) if schema.grouping else []
     response = encode_formula(
         f"{split_sides(schema.formula)[0]} ~ 1",
         frame,
-        columns=columns
-        | {"terms": np.where(table.missing(names), np.nan, 0)}
-        | missing_groups(groups),
+        columns=columns | {"terms": np.where(is_dropped, np.nan, 0)} | missing_groups(groups),
         context={name: value for own in expressions for name, value in own.context.items()},
     )
     kept, per_row = response.kept, {role: response.columns[role] for role in _ROLES}
-    values = table.values(names, kept)
-    factors = [factor.expression.evaluate(values, kept) for factor in encoder.factors]
-    X = dense_if_cheap(encoder.matrix(factors, len(response.y)))
+    excerpt = Excerpt.of(table, names, kept)
+    X = dense_if_cheap(encoder.encode(excerpt))
     if encoder.offsets:
-        offset, given = sum_offsets(encoder.offsets, values, kept), per_row["offset"]
+        offset, given = sum_offsets(encoder.offsets, excerpt.data, kept), per_row["offset"]
         per_row["offset"] = offset if given is None else offset + given
     dataset = assemble(X, response.y, response.level_order, schema, model.settings, **per_row)
     rows = {"kept": kept, "n_dropped": response.n_dropped, "index": pandas_index(frame)}

@@ -62,6 +62,9 @@ def variable_uses(schema: Schema) -> dict[str, Uses]:
     if (encoder := schema.encoder) is None:
         return {name: Uses((at,), (at,)) for at, name in enumerate(schema.feature_names)}
     found = dict.fromkeys(encoder.variables, Uses((), ()))
+    # X does not tell which level was pooled or filled in, and an expression may ask.
+    computed = [own.expression for own in encoder.factors if own.expression.column is None]
+    hidden = {name for own in computed for name in own.columns} if encoder.has_handling else ()
     for term in encoder.structure:
         factors = [encoder.factors[index] for index, _ in term]
         columns = encoder.terms.get(":".join(own.expression.source for own in factors), ())
@@ -69,6 +72,7 @@ def variable_uses(schema: Schema) -> dict[str, Uses]:
         for name in {name for own in factors for name in own.expression.columns}:
             levels, known = encoder.variables[name], found[name]
             is_own = len(term) == 1 and (is_bare if levels is None else factors[0].levels == levels)
+            is_own &= levels is None or name not in hidden
             found[name] = Uses(columns if is_own else known.own, known.all + columns)
     return found
 
@@ -115,16 +119,25 @@ class TrainingVariables:
             return self.training.variables[name]
         part = self.training.dataset.X[:, list(columns)]
         if levels is None:
-            part = part if isinstance(part, np.ndarray) else part.toarray()
-            return part[:, 0].astype(np.float64)
+            return np.where(self.gaps(name), np.nan, _as_vector(part))
         codes = part @ np.arange(len(levels) - len(columns), len(levels))
         return np.array(levels, object)[codes.astype(np.intp)]
 
+    def has_gaps(self, name: str) -> bool:
+        """Whether a column marks the fitted rows that lack this variable."""
+        return self.schema.encoder is not None and name in self.schema.encoder.indicators
+
+    def gaps(self, name: str) -> Any:
+        if self.schema.encoder is None or not self.has_gaps(name):
+            return False
+        return _as_vector(self.training.dataset.X[:, [self.schema.encoder.indicators[name]]]) != 0
+
     def is_flag(self, name: str) -> bool:
         """Whether a numeric variable is 0 or 1 in every row that counts."""
-        if columns := self.uses[name].own:
+        if (columns := self.uses[name].own) and not self.has_gaps(name):
             return bool(self._flags[columns[0]])
-        return bool(np.isin(self.values(name)[self.training.weights > 0], (0, 1)).all())
+        counts = (self.training.weights > 0) & np.logical_not(self.gaps(name))
+        return bool(np.isin(self.values(name)[counts], (0, 1)).all())
 
     @cached_property
     def _flags(self) -> np.ndarray:
@@ -163,6 +176,10 @@ class TrainingVariables:
             )
             shift = moved - fitted  # type: ignore[assignment, operator]
         return dense_if_cheap(schema.matrix(self._all_values | changes)[0]), shift
+
+
+def _as_vector(column: Any) -> np.ndarray:
+    return (column if isinstance(column, np.ndarray) else column.toarray())[:, 0].astype(np.float64)
 
 
 def _with_columns(X: Any, uses: dict[str, Uses], changes: Mapping[str, np.ndarray]) -> Any:

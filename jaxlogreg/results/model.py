@@ -219,11 +219,6 @@ class Model(ModelBase, Inferring):
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_kept_means": self._means}
 
-    def marginal_effects(self, *given: Any, **named: Any) -> Any:
-        if self.schema.encoder and self.schema.encoder.indicators:
-            raise ValueError("A model whose numbers had gaps has no marginal_effects")
-        return super().marginal_effects(*given, **named)
-
     def _measure(self, data: Dataset) -> Statistics:
         return training.measure_dataset(self.result, self.settings, data, training.is_intact(self))
 

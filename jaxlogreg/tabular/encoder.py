@@ -100,10 +100,6 @@ class Encoder:
         """
         return self._assembled(self._conformed(excerpt, values, unseen), excerpt.n_rows, None)
 
-    def matrix(self, values: Sequence[Values], n_rows: int) -> Any:
-        """X from the values of the factors, in rows without gaps."""
-        return self.encode(Excerpt({}, n_rows), values)
-
     def offset(self, frame: Any) -> np.ndarray | None:
         """The sum of the formula's offset() terms, NaN where a value is missing."""
         if not self.offsets:
