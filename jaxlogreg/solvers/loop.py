@@ -218,8 +218,7 @@ class Loop:
             lambda: self._look_ahead(metric, state, newton_step),
             judge.unseen(),
         )
-        has_stepped = state.tally.n_iter > run.tally.n_iter
-        seen = Evidence(gap_is_small, is_flat, point.cost, gap, reach, conditioning, has_stepped)
+        seen = Evidence(gap_is_small, is_flat, point.cost, gap, reach, conditioning)
         status, tally = judge.verdict(state.tally, seen, can_stall=self.rule.searches)
         waits = is_ready & is_early
         status = each.where(waits, run.status, status)

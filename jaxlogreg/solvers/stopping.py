@@ -26,7 +26,7 @@ MAX_DRIFT = 2.5
 MAX_STRAIN = 0.25
 DIVERGING_MOVE = 0.1
 STRIKES_FOR_SEPARATION = 30
-"""Each step moves a diverging row on by 1 or more. One that is merely far out, by up to 1e12 times
+"""Each round moves a diverging row on by 1 or more. One that is merely far out, by up to 1e12 times
 its column's spread, lets go of the fit within this many."""
 DIAGONAL_SLACK = 30
 """Correlated columns make the gap under a diagonal metric larger than the true one."""
@@ -82,7 +82,6 @@ class Evidence(NamedTuple):
     gap: Array
     reach: Reach
     conditioning: Array
-    has_stepped: Array = True
 
 
 def default_tolerance(dtype: Any, n_observations: Array) -> Array:
@@ -193,9 +192,9 @@ class Judge:
         is_seen = diverging & each.logical_not(lost_direction)
         has_diverged = tally.has_diverged | is_seen | has_vanished
         is_final = lost_direction | has_vanished  # more rounds can show no more
-        is_news = seen.has_stepped | (tally.strikes == 0)  # not a second look at the same point
-        strikes = tally.strikes + where(is_final, STRIKES_FOR_SEPARATION // 3, where(is_news, 1, 0))
-        strikes = where(diverging, strikes, 0)
+        strikes = where(
+            diverging, tally.strikes + where(is_final, STRIKES_FOR_SEPARATION // 3, 1), 0
+        )
         status = where(
             can_stall & (tally.idle >= limits.idle_at_stall), Status.STALLED, Status.RUNNING
         )
