@@ -148,9 +148,8 @@ class _Path:
         latest = self.every.objective.by_output(front.theta[max(front.n_done - 1, 0) :])
         is_needed = latest.any((0, 1))[1:]
         is_needed[self.problem.n_stored :] = True
-        # A column that diverges may show no pull. More of them than rows leave no Hessian to use.
-        if wants_newton and (bare := self.problem.bare).sum() < self.problem.n_rows / 2:
-            is_needed |= bare[1:]
+        if wants_newton:  # a column that diverges may show no pull
+            is_needed |= self.problem.bare[1:]
         room = pace.room(int(is_needed.sum()))
         if old is not None and self.keeps_columns:
             is_needed[old.index] = True  # never dropping a column rules out cycles
