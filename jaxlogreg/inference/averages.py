@@ -70,6 +70,9 @@ class Averages:
     def __init__(
         self, model: Fitted, variables: TrainingVariables, at: Mapping[str, Any], chosen: Any
     ) -> None:
+        if chosen is not None and not variables.training.problem.is_grouped:
+            some = variables.training.within(np.flatnonzero(chosen))
+            variables, chosen = TrainingVariables(model.schema, some), None
         self._variables, self._at, self._fitted = variables, dict(at), model.result.theta
         self._whole = problem = variables.training.problem
         width = 1 + model.schema.n_columns

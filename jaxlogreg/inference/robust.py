@@ -150,9 +150,15 @@ def _by_design(
     if cluster is None and (training.copies > 1).any():
         raise ValueError("With frequency weights, survey_strata needs cluster")
     design = read_design(training.dataset, cluster, strata, training.weights)
-    found = bread.around(
-        np.sum([_cluster_meat(model, training, *own, bread.center) for own in design.parts], 0)
-    )
+    problem, theta = training.problem, model.result.theta
+    if problem.is_grouped:
+        with Arithmetic():
+            meats = [grouped.cluster_products(problem.X, theta[0, 0], *own) for own in design.parts]
+        meats = [_recentred_meat(own, problem, bread.center) for own in meats]
+    else:
+        rows = RowFit.of(problem, theta)
+        meats = [_cluster_meat(training, rows, *own, bread.center) for own in design.parts]
+    found = bread.around(np.sum(meats, 0))
     if len(design.parts) > 2 and (np.einsum("mkpkp->mkp", found.uncentred(model.family)) < 0).any():
         warnings.warn(
             "Clustering in several ways gave a negative variance, whose error is NaN. That "
@@ -172,21 +178,21 @@ def _by_design(
 
 
 def _cluster_meat(
-    model: Fitted, training: Training, codes: np.ndarray, factors: np.ndarray, center: np.ndarray
+    training: Training, rows: RowFit, codes: np.ndarray, factors: np.ndarray, center: np.ndarray
 ) -> np.ndarray:
     """The products of each cluster's sum of scores, times its factor."""
     problem, X, weights = training.problem, training.problem.X, training.weights
-    if problem.is_grouped:
-        with Arithmetic():
-            meat = grouped.cluster_products(X, model.result.theta[0, 0], codes, factors)
-        return _recentred_meat(meat, problem, center)
-    scores = RowFit.of(problem, model.result.theta).scores * weights[:, None]
+    scores = rows.scores * weights[:, None]
     own = np.empty((problem.n_rows, 0))
     if problem.family.is_ordered:
         own = problem.family.design(X, problem.y).by_cut(scores.swapaxes(1, 2))[0].T
         scores = scores.sum(2, keepdims=True)
-    n_models, n_outputs, width = model.result.theta.shape
-    order, edges = np.argsort(codes, kind="stable"), np.r_[0, np.bincount(codes).cumsum()]
+    n_models, n_outputs, width = rows.theta.shape
+    # A transpose sorts by counting.
+    by_code = sparse.csc_array(
+        (np.ones(len(codes), bool), codes, np.arange(len(codes) + 1))
+    ).tocsr()
+    order, edges = by_code.indices, by_code.indptr
     step = max(4 * CHUNK_ELEMENTS // (n_outputs * width), 1)
     meat = np.zeros((n_models, n_outputs * width, n_outputs * width))
     for first in range(0, len(edges) - 1, step):

@@ -54,6 +54,16 @@ class Training:
     problem: Problem
     copies: np.ndarray
     unit: np.ndarray
+    part_of: tuple[Training, np.ndarray] | None = None
+
+    def within(self, rows: np.ndarray) -> Training:
+        """Some rows of a problem without groups. Of the dataset, only X is cut to them."""
+        whole = self.problem
+        per_row = {name: getattr(whole, name) for name in ("y", "weights", "offset")}
+        cut = {name: own[..., rows] for name, own in per_row.items() if own is not None}
+        problem = replace(whole, X=whole.X[rows], **cut)
+        dataset = replace(self.dataset, X=problem.X)
+        return Training(dataset, problem, self.copies[rows], self.unit[rows], (self, rows))
 
     @property
     def weights(self) -> np.ndarray:
@@ -63,6 +73,9 @@ class Training:
     @cached_property
     def variables(self) -> dict[str, np.ndarray]:
         """The formula's columns for the fitted rows. A large frame may lie on a caller's array."""
+        if self.part_of is not None:
+            whole, some = self.part_of
+            return {name: own[some] for name, own in whole.variables.items()}
         data, encoder = self.dataset, self.dataset.schema.encoder
         if data.frame is None or encoder is None:
             raise ValueError("The model holds a variable only transformed: pass the frame as data=")

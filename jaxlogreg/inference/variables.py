@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy import pandas as pd
 lazy from scipy import sparse
 
 from jaxlogreg.inference.covariance import CHUNK_ELEMENTS
@@ -156,13 +157,15 @@ class TrainingVariables:
         return found
 
     @cached_property
-    def _all_values(self) -> dict[str, np.ndarray]:
-        return {name: self.values(name) for name in self.levels}
+    def _columns(self) -> dict[str, Any]:
+        """Text is coded once, and not for each new X."""
+        return {name: _coded(self.values(name)) for name in self.levels}
 
     def design(self, changes: Mapping[str, Any]) -> tuple[Any, Any]:
         """X with other values of some variables, and how far they move the offset."""
         schema, n_rows = self.schema, self.training.problem.n_rows
         shift: Any = 0
+        coded = {k: _coded(np.array([v], object)) for k, v in changes.items() if isinstance(v, str)}
         changes = {k: v if np.ndim(v) else np.full(n_rows, v) for k, v in changes.items()}
         if schema.encoder is None:
             return _with_columns(self.training.dataset.X, self.uses, changes), shift
@@ -175,7 +178,17 @@ class TrainingVariables:
                 for own in (rows | changes, rows)
             )
             shift = moved - fitted  # type: ignore[assignment, operator]
-        return dense_if_cheap(schema.matrix(self._all_values | changes)[0]), shift
+        columns = self._columns | changes | {k: v.repeat(n_rows) for k, v in coded.items()}
+        return dense_if_cheap(schema.matrix(pd.DataFrame(columns, copy=False))[0]), shift
+
+
+def _coded(values: np.ndarray) -> Any:
+    if values.dtype != object:
+        return values
+    codes, levels = pd.factorize(values)
+    if any(isinstance(own, str) for own in levels):
+        return pd.Categorical.from_codes(codes, levels)
+    return pd.Series(values).infer_objects().to_numpy()
 
 
 def _as_vector(column: Any) -> np.ndarray:
