@@ -32,7 +32,9 @@ def spread(X: Any) -> np.ndarray:
 
 def round_steps(X: Any) -> np.ndarray:
     """A power of ten near each column's spread: per dollar, every odds ratio would look like 1."""
-    X, sizes = X.astype(np.float64), spread(X)
+    # A level's slope in an interaction keeps its variable's unit, however rare the level is.
+    X = X.astype(np.float64)
+    sizes = spread(X) * np.sqrt(X.shape[0] / np.maximum((X != 0).sum(0), 1))
     is_flag = abs((X.multiply(X) if is_sparse(X) else X * X) - X).sum(0) == 0
     return 10.0 ** np.round(np.log10(np.where(is_flag | ~(sizes > 0), 1, sizes)))
 
