@@ -1,5 +1,6 @@
 """From new rows and their true classes to `Outcomes`."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,9 @@ def read_outcomes(
     """
     require_aligned(X=data, y=y, weights=weights, trials=trials)
     schema, n_rows = model.schema, len(eta)
-    names = column_names(data) if is_frame(data) else []
+    names = (
+        column_names(data) if is_frame(data) else list(data) if isinstance(data, Mapping) else []
+    )
     if weights is None and schema.columns.get("weights") in names:
         weights = schema.columns["weights"]
     trials = schema.columns.get("trials") if trials is None else trials
@@ -77,7 +80,7 @@ def read_outcomes(
 
 def _response(schema: Schema, data: Any, n_rows: int, trials: Any) -> tuple[np.ndarray, Any]:
     """What the left side of the formula computes, and any trials that it gives."""
-    if not (schema.target and is_frame(data)):
+    if not (schema.target and (is_frame(data) or isinstance(data, Mapping))):
         raise ValueError("Pass the true classes as y: the model knows no column that holds them.")
     response = encode_formula(f"{schema.target} ~ 1", data)
 

@@ -97,7 +97,7 @@ def test_counts_and_soft_labels_score_as_their_trials():
         assert_allclose(scores(found), expected, rtol=1e-5)
 
 
-@pytest.mark.parametrize("kind", [pd.DataFrame, pl.from_pandas])
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.from_pandas, dict])
 @pytest.mark.parametrize("left", ["y", "(z > 0.5)"])
 def test_a_formula_finds_its_columns_and_leaves_out_gaps(kind, left):
     frame = pd.DataFrame({"a": X[:, 0], "y": Y, "z": LATENT, "w": WEIGHTS})
