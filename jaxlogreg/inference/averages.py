@@ -203,7 +203,9 @@ class Averages:
         step = max(BATCH_ELEMENTS // (2 * self.unchanged.size), 1)
         for part in np.split(np.array(columns), range(step, len(columns), step)):
             found = (
-                self._moves.on_ones(part) if is_rare else self._moves.flipped(part, is_difference)
+                self._moves.on_ones(part, is_difference)
+                if is_rare
+                else self._moves.flipped(part, is_difference)
             )
             for column, sides in zip(part, found, strict=True):
                 # With rare ones: a shift for all rows, put right for those that hold a 1.

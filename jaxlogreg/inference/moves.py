@@ -18,9 +18,9 @@ CACHED = 2**15
 BLOCK_ELEMENTS = 2**21
 DENSE_FROM = 1 / 32
 """The share of entries from which BLAS on a dense copy beats a sparse product."""
-SINGLE_FROM = 2**16
-"""Moves times columns. From here on, products with 0/1 columns are in float32. Those of other
-columns never are, since near collinearity would magnify their rounding in a standard error."""
+SINGLE_FROM = 2**15
+"""Moves times columns. From here on, each row's change is in float32, as are its products with
+0/1 columns. In those with other columns, near collinearity would magnify the rounding."""
 
 
 def density(X: Any) -> float:
@@ -50,9 +50,13 @@ class Moves:
             (self.theta[..., 1 + columns].ravel(), places), (len(sets) * size, self.X.shape[1])
         )
 
-        def on_block(X: Any) -> Any:
-            dropped = _dense(coef @ X.T).reshape(len(sets), *self.theta.shape[:2], -1)
-            return lambda part: (shifts[part, ..., None] - dropped[which[part]], None)
+        def on_block(X: Any, dtype: Any) -> Any:
+            dropped = _dense(coef @ X.T).astype(dtype, order="C")
+            dropped, own = (
+                dropped.reshape(len(sets), *self.theta.shape[:2], -1),
+                shifts.astype(dtype),
+            )
+            return lambda part: (own[part, ..., None] - dropped[which[part]], None)
 
         return self._sums(len(which), 1, on_block)[:, 0]
 
@@ -60,21 +64,24 @@ class Moves:
         """(Q, 2, ...): with each 0/1 column 0 and 1 in all rows. Or (Q, 1, ...): the difference."""
         coef = np.moveaxis(self.theta[..., 1 + columns], -1, 0)[..., None]
 
-        def on_block(X: Any) -> Any:
+        def on_block(X: Any, dtype: Any) -> Any:
             flags = np.ascontiguousarray(_dense((X != 0)[:, columns]).T)
 
             def move(part: slice) -> tuple[np.ndarray, np.ndarray]:
-                sign = (1 - 2 * flags[part].view(np.int8)).astype(np.float64)
+                sign = (1 - 2 * flags[part].view(np.int8)).astype(dtype)
                 counted = sign[:, None] if is_difference else np.stack([sign < 0, sign > 0], 1)
-                return coef[part] * sign[:, None, None], counted
+                return coef[part].astype(dtype) * sign[:, None, None], counted
 
             return move
 
         return self._sums(len(columns), 2 - is_difference, on_block)
 
-    def on_ones(self, columns: np.ndarray) -> np.ndarray:
+    def on_ones(self, columns: np.ndarray, is_difference: bool) -> np.ndarray:
         """(Q, 2, ...): what the rows that hold a 1 gain by dropping a sparse 0/1 column's
-        coefficient, and what they lose by adding it again. For one set of coefficients."""
+        coefficient, and what they lose by adding it again. For one set of coefficients.
+
+        For a difference, the second side holds both sides' gradients by the columns.
+        """
         ones = sparse.csr_array(self.X[:, columns].T)
         eta, weights = self.eta[..., ones.indices], self.shares[ones.indices] * ones.data
         coef = self.theta[..., 1 + np.repeat(columns, np.diff(ones.indptr))]
@@ -82,15 +89,20 @@ class Moves:
             less, same, more = (
                 np.stack(self._by_row(eta + sign * coef)) * weights for sign in (-1, 0, 1)
             )
-        found = np.empty((len(columns), 2, len(self.theta), 1, 2 + self.X.shape[1]))
-        for side, change in enumerate((less - same, same - more)):
-            for index in range(len(self.theta)):
-                values, slopes = (
-                    sparse.csr_array((own, ones.indices, ones.indptr), ones.shape)
-                    for own in change[:, index, 0]
-                )
-                parts = [values.sum(1), slopes.sum(1), (slopes @ self.X).toarray()]
-                found[:, side, index, 0] = np.column_stack(parts)
+        found = np.zeros((len(columns), 2, len(self.theta), 1, 2 + self.X.shape[1]))
+        changes = np.stack([less - same, same - more])[:, :, :, 0]
+
+        def by_column(values: np.ndarray) -> Any:
+            return sparse.csr_array((values, ones.indices, ones.indptr), ones.shape)
+
+        for side, part, index in np.ndindex(changes.shape[:3]):
+            found[:, side, index, 0, part] = by_column(changes[side, part, index]).sum(1)
+        slopes = (
+            {1: changes[1, 1] - changes[0, 1]} if is_difference else dict(enumerate(changes[:, 1]))
+        )
+        for side, by_model in slopes.items():
+            for index, own in enumerate(by_model):
+                found[:, side, index, 0, 2:] = (by_column(own) @ self.X).toarray()
         return found
 
     def _by_row(self, eta: np.ndarray) -> list[np.ndarray]:
@@ -99,19 +111,20 @@ class Moves:
         found = derivatives.mean_and_slopes(self.family, flat, np.zeros((1, 1)))
         return [own.reshape(*eta.shape[:-2], *own.shape[1:]) for own in found]
 
-    def _sums(self, n_moves: int, n_sides: int, on_block: Callable[[Any], Any]) -> np.ndarray:
-        """`on_block(X)(part)` gives some moves (q, M, K, n), and None or factors (q, sides, n)."""
+    def _sums(self, n_moves: int, n_sides: int, on_block: Callable[..., Any]) -> np.ndarray:
+        """`on_block(X, dtype)(part)` gives moves (q, M, K, n) and any factors (q, sides, n)."""
         (n_models, n_outputs), width = self.theta.shape[:2], self.X.shape[1]
         shape, size = (n_moves, n_sides, n_models, n_outputs), n_models * n_outputs**2
         is_dense, count = density(self.X) >= DENSE_FROM, n_moves * n_sides * size
-        dtype = np.float32 if is_dense and count * width >= SINGLE_FROM else np.float64
+        dtype = np.float32 if count * width >= SINGLE_FROM else np.float64
         n_rows = int(np.clip(BLOCK_ELEMENTS // max(count, width * is_dense), 1024, CACHED))
         counted = np.flatnonzero(self.shares)
 
         def of_block(start: int) -> tuple[np.ndarray, np.ndarray]:
             rows = counted[start : start + n_rows]
-            X, eta, shares = self.X[rows], self.eta[..., rows], self.shares[rows]
-            move, before = on_block(X), self._by_row(eta)
+            X, eta = self.X[rows], self.eta[..., rows].astype(dtype, order="C")
+            shares = self.shares[rows].astype(dtype)
+            move, before = on_block(X, dtype), self._by_row(eta)
             totals = np.empty((*shape, 1 + n_outputs))
             slopes = np.empty((*shape[:3], n_outputs**2, len(rows)), dtype)
             step = max(CACHED // (size * len(rows)), 1)
@@ -139,7 +152,7 @@ class Moves:
 
 
 def _product(slopes: np.ndarray, X: Any) -> np.ndarray:
-    if slopes.dtype == np.float64:
+    if slopes.dtype == np.float64 or sparse.issparse(X):
         return slopes @ X
     found, is_other = slopes @ X.astype(np.float32), ((X != 0) & (X != 1)).any(0)
     if is_other.any():

@@ -75,6 +75,9 @@ def test_many_columns_take_few_passes(kind, monkeypatch):
         averages.Averages, "_mean", lambda *a, **k: passes.append(0) or mean(*a, **k)
     )
     monkeypatch.setattr(low_rank, "WORTH_FROM", d - 1)
+    if kind == "flags":
+        found, alone = (model.marginal_effects(variables=own) for own in (None, last))
+        assert_allclose(found[NUMBERS][-1:], alone[NUMBERS], 1e-8, 1e-9)
     found = model.marginal_effects(scale="ratio", at=at)
     assert len(passes) < d / 3
     expected = model.marginal_effects(variables=last, scale="ratio", at=at)
@@ -94,7 +97,7 @@ def test_moves_side_by_side_equal_new_designs(scale, n_classes, monkeypatch):
     monkeypatch.setattr(moves, "BLOCK_ELEMENTS", 0)
     found = plain.marginal_effects(**options)
     monkeypatch.setattr(variables.TrainingVariables, "alone", lambda *_: ())
-    assert_allclose(found[NUMBERS], plain.marginal_effects(**options)[NUMBERS], 1e-7, 1e-10)
+    assert_allclose(found[NUMBERS], plain.marginal_effects(**options)[NUMBERS], 2e-6, 1e-8)
 
 
 def test_mistakes(crossed):

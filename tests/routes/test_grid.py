@@ -146,6 +146,10 @@ METHODS = {
         c.deviance_with(1, 0) - c.peer.deviance,
     ),
     "marginal_effects": effects,
+    "evaluate": lambda c: (
+        c.model.evaluate(c.new, [c.model.event] * 9).log_loss,
+        -np.log(c.peer.mu[:9]).mean(),
+    ),
     "crossing": crossing,
     "residuals": lambda c: (c.model.residuals(**c.data), c.peer.resid_deviance),
     "leverage": lambda c: (c.model.leverage(**c.data), c.peer.get_hat_matrix_diag()),
