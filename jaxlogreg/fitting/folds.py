@@ -88,7 +88,11 @@ class FoldPaths:
             n for n in ("penalty_factor", "lower", "upper") if np.ndim(getattr(settings, n))
         ]
         for index, fold in enumerate(self.folds):
-            data = self.data.relearned(np.flatnonzero(fold.counts(self.problem.n_rows)), settings)
+            rows = np.flatnonzero(fold.counts(self.problem.n_rows))
+            try:
+                data = self.data.relearned(rows, settings)
+            except ValueError as error:
+                raise ValueError(f"Fold {index} learns from its own rows alone. {error}") from error
             if by_column and data.schema.feature_names != self.data.schema.feature_names:
                 raise ValueError(
                     f"{by_column[0]} has a value for each column, but with missing= or "

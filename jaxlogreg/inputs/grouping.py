@@ -12,7 +12,14 @@ lazy import pandas as pd
 from jaxlogreg.families.within import log_odds_within
 from jaxlogreg.inputs.alignment import require_aligned
 from jaxlogreg.tabular.frames import collected, column_names, column_values, is_frame
-from jaxlogreg.tabular.levels import Categorical, as_categorical, plain_level, suggest
+from jaxlogreg.tabular.levels import (
+    Categorical,
+    as_categorical,
+    code_of,
+    plain_level,
+    positions,
+    suggest,
+)
 
 KINDS = {"strata": "strata", "absorb": "absorbed effects", "random_intercept": "a random intercept"}
 """Each option that takes labels, and what it is called in a sentence."""
@@ -83,7 +90,7 @@ class Grouping:
 
     def _effects_of(self, index: int, labels: Categorical, unseen: str) -> np.ndarray:
         known = self._positions[index]
-        places = np.array([known.get(str(level), -1) for level in labels.levels], np.intp)
+        places = np.array([code_of(level, known, -1) for level in labels.levels], np.intp)
         if not self.is_random and unseen == "error" and places.min(initial=0) < 0:
             level = labels.levels[places.argmin()]
             hint = suggest(level, self.levels[index]) + " unseen='missing' gives such rows NaN."
@@ -94,9 +101,8 @@ class Grouping:
         return np.append(by_level, np.nan)[labels.codes]
 
     @cached_property
-    def _positions(self) -> list[dict[str, int]]:
-        # A file reader may give 2 in one file and "2" in the next.
-        return [dict(zip(map(str, own), range(len(own)), strict=True)) for own in self.levels]
+    def _positions(self) -> list[dict[Any, int]]:
+        return list(map(positions, self.levels))
 
 
 def read_labels(

@@ -104,6 +104,7 @@ class Schema:
             parts = [column_values(v if str(k) in used else None)[0] for k, v in data.items()]
             n_rows = max((len(part) for part in parts if part.ndim), default=1)
             data = {k: v if v.ndim else v.repeat(n_rows) for k, v in zip(data, parts, strict=True)}
-        elif not (isinstance(data, list) and data and isinstance(data[0], Mapping)):
-            return data
-        return pd.DataFrame(data)
+            return pd.DataFrame(data)
+        if isinstance(data, list) and data and isinstance(data[0], Mapping):
+            return pd.DataFrame(data, dtype=object)  # or a gap would make floats of long ids
+        return data

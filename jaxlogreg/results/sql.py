@@ -67,6 +67,6 @@ def _effects(sql: Dialect, grouping: Grouping, predictor: Predictor) -> list[str
             raise ValueError(
                 "Groups that cross several columns cannot be written as SQL. Join them in one."
             )
-        branches = dict(zip(levels, map(sql.number, effects), strict=True))
-        found.append(predictor.switch(predictor.column(name, levels), branches, otherwise))
+        branches = list(map(sql.number, effects))
+        found.append(predictor.switch(predictor.column(name, levels), levels, branches, otherwise))
     return found

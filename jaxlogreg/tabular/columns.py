@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 lazy import narwhals as nw
 
-from jaxlogreg.tabular.levels import Categorical, plain_level, suggest
+from jaxlogreg.tabular.levels import LARGEST_EXACT, Categorical, plain_level, suggest
 
 Values = np.ndarray | Categorical
 
@@ -25,7 +25,11 @@ class Column:
         """The values as one array, with NaN or None where they are missing."""
         if isinstance(self.values, Categorical):
             return self.values.labels()
-        return np.where(self.missing, np.nan, self.values) if self.missing.any() else self.values
+        if not self.missing.any():
+            return self.values
+        are_ids = self.values.dtype.kind in "iu" and abs(self.values).max() > LARGEST_EXACT
+        blank: Any = None if are_ids else np.nan
+        return np.where(self.missing, blank, self.values)
 
 
 class Table:
@@ -150,6 +154,10 @@ def _read_pandas_labels(series: Any, name: str) -> Column:
     if not any(isinstance(value, str) for value in found):
         if found and all(isinstance(value, bool | np.bool_) for value in found):
             return Column(np.array([*found, False])[codes], missing)
+        if found and all(isinstance(value, Integral) for value in found):
+            exact = np.array([*map(int, found), int(found[0])])
+            if exact.dtype.kind in "iu":
+                return Column(exact[codes], missing)
         if all(isinstance(value, Real | Decimal) for value in found):
             return Column(np.array([*found, 0], dtype=np.float64)[codes], missing)
     for value in found:

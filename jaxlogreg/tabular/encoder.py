@@ -14,7 +14,7 @@ import numpy as np
 from jaxlogreg.tabular.columns import Table, Values
 from jaxlogreg.tabular.expressions import Expression
 from jaxlogreg.tabular.factors import Factor, read_levels
-from jaxlogreg.tabular.gaps import Excerpt
+from jaxlogreg.tabular.gaps import MISSING, Excerpt
 from jaxlogreg.tabular.levels import Categorical
 from jaxlogreg.tabular.matrix import Block, dense_matrix, sparse_matrix
 
@@ -117,8 +117,12 @@ class Encoder:
         excerpt = Excerpt.of(table, names, rows)
         data = dict(excerpt.data)
         for name, values in data.items():
-            if isinstance(values, Categorical) and _are_truth_values(self.variables.get(name)):
-                data[name] = values.with_levels((False, True, "0", "1"), repr(name)).codes % 2 == 1
+            if (
+                isinstance(values, Categorical)
+                and _are_truth_values(self.variables.get(name))
+                and MISSING not in values.used_levels()
+            ):
+                data[name] = values.with_levels((False, True), repr(name)).codes == 1
         return replace(excerpt, data=data)
 
     def _conformed(
@@ -221,4 +225,4 @@ def term_width(factors: Sequence[Factor], term: Term) -> int:
 
 
 def _are_truth_values(levels: tuple[Any, ...] | None) -> bool:
-    return levels is not None and levels == (False, True) and levels[0] is False
+    return levels is not None and all(isinstance(own, bool) or own == MISSING for own in levels)

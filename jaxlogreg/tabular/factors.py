@@ -12,7 +12,14 @@ import numpy as np
 from jaxlogreg.tabular.columns import Values
 from jaxlogreg.tabular.expressions import Expression
 from jaxlogreg.tabular.gaps import OTHER, Handling, Tally, handled_levels
-from jaxlogreg.tabular.levels import Categorical, as_categorical, first_word
+from jaxlogreg.tabular.levels import (
+    Categorical,
+    as_categorical,
+    as_parsed,
+    code_of,
+    first_word,
+    positions,
+)
 
 _FOR_UNSEEN = (
     " To score such rows, fit with min_level_count=, whose pool of rare levels takes new ones too, "
@@ -43,6 +50,21 @@ class Factor:
     @cached_property
     def _pool(self) -> int | None:
         return self.levels.index(OTHER) if self.levels and self.pools else None
+
+    @cached_property
+    def codes(self) -> dict[Any, int]:
+        return positions(self.levels or ())
+
+    @cached_property
+    def _parsed(self) -> dict[Any, Any]:
+        return {as_parsed(level): level for level in self.levels or ()}
+
+    def misread(self, value: Any) -> Any:
+        """The level that an unlisted value is in another type, as 1 is "01"; else None."""
+        if code_of(value, self.codes) is not None:
+            return None
+        level = self._parsed.get(as_parsed(value))
+        return level if isinstance(level, str) != isinstance(value, str) else None
 
     def width(self, full: bool) -> int:
         return self.n_columns if self.levels is None else len(self.levels) - (not full)
@@ -81,7 +103,10 @@ class Factor:
             if isinstance(values, np.ndarray) and values.ndim != 1:
                 raise ValueError(f"{label!r} should give one column of categories.")
             own, otherwise = as_categorical(values), self.unseen_code(unseen)
-            return own.with_levels(self.levels, repr(label), otherwise, _FOR_UNSEEN).codes
+            self._refuse_misread(own)
+            return own.with_levels(
+                self.levels, repr(label), otherwise, _FOR_UNSEEN, self.codes
+            ).codes
         if isinstance(values, Categorical):
             raise ValueError(
                 f"{label!r} held numbers when the model was fitted, "
@@ -90,6 +115,15 @@ class Factor:
         if prod(values.shape[1:]) != self.n_columns:
             raise ValueError(f"{label!r} should give {self.n_columns} columns.")
         return values
+
+    def _refuse_misread(self, values: Categorical) -> None:
+        """Or a column of the wrong type would pass for new levels, and be pooled."""
+        for value in () if values.levels == self.levels else values.levels:
+            if (level := self.misread(value)) is not None and value in values.used_levels():
+                raise ValueError(
+                    f"{self.expression.source!r} holds {value!r}, where the model has the level "
+                    f"{level!r}. Give the column the type that it had when the model was fitted."
+                )
 
     def to_dict(self) -> dict[str, Any]:
         saved = {**self.expression.to_dict(), "levels": self.levels, "n_columns": self.n_columns}

@@ -1,14 +1,17 @@
 """Categorical values as integer codes, and the checks on text that is taken for categories."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal, InvalidOperation
 from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 
 MAX_LEVELS = 1_000_000
+LARGEST_EXACT = 2**53
+"""Whole numbers beyond this are ids, of which a float would make several one."""
 
 _NUMBER = re.compile(r"\s*[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?\s*")
 _RANGE = re.compile(r"[<>]=?\s*\d+|\d+\s*(\+|-\s*\d+)")
@@ -16,6 +19,7 @@ _MONTH = r"(\d\d?|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?)"
 _DAY = rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|{_MONTH}[-/. ]+{_MONTH}([-/., ]+(19|20)\d\d|[-/]\d\d)"
 _TIME = r"\d\d:[0-5]\d|\d\d?:\d\d(:\d\d.*| ?[ap]m)"
 _DATE_OR_TIME = re.compile(rf"({_DAY})([T ,]+\d\d?:\d\d.*)?|{_TIME}", re.IGNORECASE)
+_MIDNIGHT = re.compile(r"(\d{4}-\d\d-\d\d)( 00:00:00)?")
 
 
 class OrderedLevels(tuple[Any, ...]):
@@ -49,14 +53,19 @@ class Categorical:
         return np.array([*self.levels, None], dtype=object)[self.codes]
 
     def with_levels(
-        self, levels: Sequence[Any], name: str, otherwise: int | None = None, advice: str = ""
+        self,
+        levels: Sequence[Any],
+        name: str,
+        otherwise: int | None = None,
+        advice: str = "",
+        position: Mapping[Any, int] | None = None,
     ) -> Categorical:
         """The same values coded against `levels`. Any other is an error, or `otherwise`."""
         if self.levels == tuple(levels):
             return self
-        position = positions(levels)
+        position = position or positions(levels)
         rest = -2 if otherwise is None else otherwise
-        new = [position.get(level, position.get(str(level), rest)) for level in self.levels]
+        new = [code_of(level, position, rest) for level in self.levels]
         codes = np.array([*new, -1], dtype=np.int32)[self.codes]
         if codes.min(initial=0) == -2:
             level = self.levels[self.codes[codes.argmin()]]
@@ -66,8 +75,34 @@ class Categorical:
 
 
 def positions(levels: Sequence[Any]) -> dict[Any, int]:
-    """Each level's code, also under its text: a file may give 2, and the next one "2"."""
-    return {own: i for names in (map(str, levels), levels) for i, own in enumerate(names)}
+    """Each level's code, also under its text and its other forms: a file may give 2, or "2"."""
+    found = {own: i for i, level in enumerate(levels) for own in _other_forms(level)}
+    return found | {own: i for names in (map(str, levels), levels) for i, own in enumerate(names)}
+
+
+def code_of(level: Any, position: Mapping[Any, int], otherwise: Any = None) -> Any:
+    return position.get(level, position.get(str(level), otherwise))
+
+
+def _other_forms(level: Any) -> tuple[Any, ...]:
+    """What a day, a truth value or a fraction becomes in a column of another type."""
+    if isinstance(level, str):
+        day = _MIDNIGHT.fullmatch(level)
+        return (day[1], f"{day[1]} 00:00:00") if day else ()
+    if isinstance(level, bool):
+        return str(int(level)), str(float(level))
+    if isinstance(level, float) and abs(level) < LARGEST_EXACT:
+        forms = float(single := np.float32(level)), float(str(single))
+        return forms if level in forms else ()
+    return ()
+
+
+def as_parsed(level: Any) -> Any:
+    """Equal for a text and the number or truth value that a file reader would make of it."""
+    try:
+        return Decimal(str(level)) if _NUMBER.fullmatch(str(level)) else str(level).casefold()
+    except InvalidOperation:
+        return level
 
 
 def suggest(wanted: Any, choices: Sequence[Any]) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxlogreg.tabular.encoder import Encoder, term_width
 from jaxlogreg.tabular.factors import Factor
-from jaxlogreg.tabular.levels import plain_level, positions
+from jaxlogreg.tabular.levels import plain_level
 
 _NUMBERS = frozenset({int, float, bool, np.float64, np.float32, np.int64, np.int32, np.bool_})
 _TEXTS = frozenset({str, np.str_})
@@ -34,8 +34,7 @@ class RowReader:
             is_bare = isinstance(own.tree, ast.Name) and factor.n_columns == 1
             name = own.indicated or (own.column if levels or is_bare else None)
             self._applies &= name is not None and own.columns == [name]
-            codes = levels and positions(levels)
-            self._factors.append((name, codes, factor))
+            self._factors.append((name, factor.codes, factor))
         for term in encoder.structure:
             parts, stride = [], 1
             for index, full in term:
@@ -84,8 +83,10 @@ def _read(value: Any, codes: Any, factor: Factor, unseen: str) -> Any:
         raise _Unusual
     if not codes:
         return float(value)
-    if (code := codes.get(value)) is None and "True" not in codes:  # "1" may mean True
-        code = codes.get(str(plain_level(value)), factor.unseen_code(unseen))
+    if (code := codes.get(value)) is None and "True" not in codes:  # A boolean takes no others.
+        value = plain_level(value)
+        if factor.misread(value) is None:
+            code = codes.get(str(value), factor.unseen_code(unseen))
     if code is None or code < 0:
         raise _Unusual
     return code

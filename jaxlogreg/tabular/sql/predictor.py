@@ -1,6 +1,6 @@
 """X times coefficients as SQL, and the conditions under which a row has an X."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from jaxlogreg.tabular.encoder import Encoder, term_width
 from jaxlogreg.tabular.expressions import Expression
 from jaxlogreg.tabular.factors import Factor
 from jaxlogreg.tabular.gaps import MISSING, OTHER
+from jaxlogreg.tabular.levels import LARGEST_EXACT, positions
 from jaxlogreg.tabular.sql.dialects import Dialect
 from jaxlogreg.tabular.sql.translation import Basis, Label, Number, Translation, Value, number
 
@@ -37,8 +38,7 @@ class Predictor:
         own = [level for level in levels or () if level not in (MISSING, OTHER)]
         gap, is_usable = f"({quoted} IS NULL)", f"({quoted} IS NOT NULL)"
         found: Value
-        # Numbers that are too long for a float are ids.
-        if levels and (not own or any(isinstance(v, str) or abs(v) > 2**53 for v in own)):
+        if levels and (not own or any(isinstance(v, str) or abs(v) > LARGEST_EXACT for v in own)):
             found = Label(sql, f"CAST({quoted} AS TEXT)")
         elif name in self._encoder.booleans or any(isinstance(level, bool) for level in own):
             found = Number(sql, sql.as_indicator(quoted))
@@ -69,17 +69,24 @@ class Predictor:
                 found.append(self._product([term[at][0] for at in order], tensor))
         return found
 
-    def switch(self, value: Value, branches: Mapping[Any, str], otherwise: str) -> str:
+    def switch(
+        self, value: Value, levels: Sequence[Any], branches: list[str], otherwise: str
+    ) -> str:
         """The branch of each row's level."""
-        key, listed = self._keys(value, [k for k, own in branches.items() if own != otherwise])
-        cases = " ".join(f"WHEN {text} THEN {branches[level]}" for level, text in listed.items())
-        return f"CASE {key} {cases} ELSE {otherwise} END" if listed else otherwise
+        key, listed = self._keys(value, levels)
+        cases = " ".join(
+            f"WHEN {text} THEN {branches[code]}"
+            for text, code in listed.items()
+            if branches[code] != otherwise
+        )
+        return f"CASE {key} {cases} ELSE {otherwise} END" if cases else otherwise
 
-    def _keys(self, value: Value, levels: Sequence[Any]) -> tuple[str, dict[Any, str]]:
-        sql = self._sql
+    def _keys(self, value: Value, levels: Sequence[Any]) -> tuple[str, dict[str, int]]:
+        """What to compare, and the code for each constant that it may equal."""
+        sql, forms = self._sql, positions(levels).items()
         if isinstance(value, Label):
-            return value.text, {level: sql.text(str(level)) for level in levels}
-        listed = {level: sql.number(level) for level in levels if not isinstance(level, str)}
+            return value.text, {sql.text(own): code for own, code in forms if isinstance(own, str)}
+        listed = {sql.number(own): code for own, code in forms if not isinstance(own, str)}
         return number(sql, value), listed
 
     def _value(self, expression: Expression) -> Value:
@@ -93,7 +100,7 @@ class Predictor:
     def _require_level(self, factor: Factor, value: Value) -> None:
         key, listed = self._keys(value, factor.levels or ())
         if factor.unseen_code(self._unseen) in (None, -1):
-            condition = f"({key} IN ({', '.join(listed.values())}))"
+            condition = f"({key} IN ({', '.join(listed)}))"
         elif factor.expression.column is None:
             condition = f"({key} IS NOT NULL)"
         else:
@@ -112,7 +119,7 @@ class Predictor:
             branches = [self._product(rest, own) for own in coef]
             code = factor.unseen_code(self._unseen)
             otherwise = ZERO if code is None or code < 0 else branches[code]
-            found = self.switch(value, dict(zip(factor.levels, branches, strict=True)), otherwise)
+            found = self.switch(value, factor.levels, branches, otherwise)
             return found if factor.fill is None else self._or(factor, branches[factor.fill], found)
         if not rest:
             return self._combined(factor, value, coef)
