@@ -27,8 +27,8 @@ class SomeRows:
 
 
 def is_sparse(X: Any) -> bool:
-    sparse = sys.modules.get("scipy.sparse")  # whoever has such a matrix has imported it
-    return sparse is not None and sparse.issparse(X)
+    # Whoever has such a matrix has imported it. The lazy name waits if another thread is midway.
+    return "scipy.sparse" in sys.modules and sparse.issparse(X)
 
 
 def from_dlpack(values: Any) -> Any:

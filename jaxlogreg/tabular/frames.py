@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 lazy import narwhals as nw
+lazy import pandas as pd
 
 from jaxlogreg.tabular.levels import Categorical, OrderedLevels
 lazy from jaxlogreg.tabular.columns import Table, read_series
@@ -66,7 +67,7 @@ def column_values(values: Any) -> tuple[np.ndarray, tuple[Any, ...] | None]:
     if is_frame(values) and len(names := column_names(values)) == 1:
         values = collected(values)[names[0]]
     if type(values).__name__ in ("Categorical", "CategoricalIndex"):
-        values = sys.modules["pandas"].Series(values)
+        values = pd.Series(values)
     if hasattr(values, "to_numpy"):
         series = nw.from_native(values, pass_through=True, allow_series=True)
         if isinstance(series, nw.Series):
@@ -81,7 +82,7 @@ def column_values(values: Any) -> tuple[np.ndarray, tuple[Any, ...] | None]:
     if array.dtype.kind in "mM":
         missing = missing | np.isnat(array)
     elif array.dtype == object and "pandas" in sys.modules:  # Only pandas makes NA and NaT.
-        missing = missing | sys.modules["pandas"].isna(array)
+        missing = missing | pd.isna(array)
     if np.any(missing):
         is_number = array.dtype.kind in "biuf"
         array = np.where(missing, np.nan if is_number else None, array)  # type: ignore[arg-type]

@@ -49,3 +49,28 @@ def test_every_saved_family(tmp_path):
     subprocess.run([sys.executable, "-c", SCRIPT, tmp_path, str(len(models))], check=True)
     for model, own in zip(models, pickle.loads((tmp_path / "found").read_bytes()), strict=True):
         np.testing.assert_array_equal(own, model.predict_proba(frame))
+
+
+HALF_IMPORTED = """
+import sys, threading, time
+import jaxlogreg as jlr
+
+def pause(event, arguments):
+    if event == "import" and arguments[0] == inner and not halfway.is_set():
+        halfway.set(), time.sleep(0.2)
+
+model, inner = jlr.load(sys.argv[1]), None
+sys.addaudithook(pause)
+for package, inner, rows in [
+    ("scipy.sparse", "scipy.sparse._base", [[1.0]]), ("pandas", "pandas.compat", {"x": [None]})
+]:
+    halfway = threading.Event()
+    threading.Thread(target=__import__, args=[package]).start()
+    assert halfway.wait(60)
+    model.predict_proba(rows)
+"""
+
+
+def test_scoring_while_another_thread_imports(tmp_path):
+    jlr.fit_formula("y ~ x", FRAME).save(tmp_path / "model")
+    subprocess.run([sys.executable, "-c", HALF_IMPORTED, tmp_path / "model"], check=True)
