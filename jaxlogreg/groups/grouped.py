@@ -68,6 +68,7 @@ class Grouped(Source):
     """
 
     place = "groups"
+    least_gap = 1e-14  # each gradient is a difference of two sums
     n_own: ClassVar[int] = 0
     has_intercept: ClassVar[bool] = False
     family: Any

@@ -27,6 +27,8 @@ class Source(ABC):
     shape: tuple[int, int]
     center: np.ndarray
     nnz: int | None = None
+    least_gap = 0.0
+    """As in `Limits`."""
 
     @abstractmethod
     def rows(self, problem: Problem) -> Rows:

@@ -35,9 +35,9 @@ def read_outcomes(
     """
     require_aligned(X=data, y=y, weights=weights, trials=trials)
     schema, n_rows = model.schema, len(eta)
-    names = (
-        column_names(data) if is_frame(data) else list(data) if isinstance(data, Mapping) else []
-    )
+    if isinstance(data, Mapping | list):  # as a frame, with the columns that X does not need
+        data = Schema(0).with_named_columns(data)
+    names = column_names(data) if is_frame(data) else []
     if weights is None and schema.columns.get("weights") in names:
         weights = schema.columns["weights"]
     trials = schema.columns.get("trials") if trials is None else trials

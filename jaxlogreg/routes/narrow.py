@@ -38,6 +38,7 @@ def _from(problem: Problem, options: Options, method: Method, start: np.ndarray)
         may_diverge=problem.penalty.may_diverge & (problem.penalty.strikes > 0),
         known_conditioning=1.0,  # whatever makes it poor deserves a closer look
         strikes=max(problem.penalty.strikes, 1),
+        least_gap=problem.X.least_gap if problem.has_source else 0.0,
     )
     if plan.route == "compiled":
         return compiled.run(

@@ -97,6 +97,7 @@ def optimise(
         min_conditioning=SUSPECT_CONDITIONING * check_rank * may_diverge,
         overweight=plan.stride,
         strikes=max(problem.penalty.strikes, 1),
+        least_gap=problem.X.least_gap if problem.has_source else 0.0,
     )
     if plan.route == "compiled":
         start = np.full((problem.n_models, shape.n_parameters), np.nan if start is None else start)

@@ -48,7 +48,8 @@ class Limits(NamedTuple):
     penalty guarantees an optimum. Without `certify`, a small gap is enough to stop.
     `known_conditioning` is that of the columns themselves, if the start might not show it.
     `strikes` is how many rounds in a row must look separated. A metric may count a row
-    `overweight` times, which shortens Newton's step by as much.
+    `overweight` times, which shortens Newton's step by as much. Below a relative gap of
+    `least_gap`, the gradient along a diverging direction may be mere rounding.
     """
 
     tol: Array
@@ -61,6 +62,7 @@ class Limits(NamedTuple):
     strikes: Array = STRIKES_FOR_SEPARATION
     overweight: Array = 1
     idle_at_stall: Array = IDLE_AT_STALL
+    least_gap: Array = 0.0
 
 
 class Tally(NamedTuple):
@@ -192,9 +194,9 @@ class Judge:
         is_seen = diverging & each.logical_not(lost_direction)
         has_diverged = tally.has_diverged | is_seen | has_vanished
         is_final = lost_direction | has_vanished  # more rounds can show no more
-        strikes = where(
-            diverging, tally.strikes + where(is_final, STRIKES_FOR_SEPARATION // 3, 1), 0
-        )
+        added = where(is_final, STRIKES_FOR_SEPARATION // 3, 1)
+        added = where(seen.gap < limits.least_gap * seen.cost, STRIKES_FOR_SEPARATION, added)
+        strikes = where(diverging, tally.strikes + added, 0)
         status = where(
             can_stall & (tally.idle >= limits.idle_at_stall), Status.STALLED, Status.RUNNING
         )

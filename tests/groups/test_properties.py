@@ -146,6 +146,23 @@ def test_aliased_and_separated_terms_are_named(kind):
         assert not fit(kind, frame=FRAME.assign(y=FRAME.x > 0)).converged
 
 
+@pytest.mark.parametrize("solver", ["auto", "lbfgs"])
+@pytest.mark.parametrize("seed", range(4))
+def test_rounding_in_the_effects_does_not_hide_separation(seed, solver):
+    frame = simulate(seed, 30, (8, 20))
+    flag = frame.y * (frame.index % 7 == 0) + seed % 2 * 3 * np.sin(frame.g)
+    with pytest.warns(jlr.SeparationWarning):
+        model = jlr.fit_formula("y ~ x + flag | g + h", frame.assign(flag=flag), solver=solver)
+    assert not model.converged and model.n_iter < 100
+
+
+@pytest.mark.parametrize("far", [1e6, 1e10])
+def test_a_far_value_beside_absorbed_effects_is_no_separation(far):
+    row = FRAME.index[(FRAME.y == 1) & (FRAME.groupby("g").y.transform("mean") == 0.5)][0]
+    frame = FRAME.assign(x=FRAME.x.mask(FRAME.index == row, far * np.sign(fit("absorb").coef[0])))
+    close(fit("absorb", frame=frame).coef, fit("absorb", frame=FRAME.drop(row)).coef, 1e-4)
+
+
 def test_a_column_that_two_absorbed_variables_span_together_is_aliased():
     frame = FRAME.assign(age=np.sin(FRAME.g) + FRAME.h**2)
     model = jlr.fit_formula("y ~ x + age | g + h", frame)

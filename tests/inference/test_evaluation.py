@@ -135,3 +135,10 @@ def test_one_class_has_no_ranking():
 def test_bad_input_is_named(options, message):
     with pytest.raises(ValueError, match=message):
         jlr.fit(X, Y).evaluate(X, **{"y": Y} | options)
+
+
+def test_rows_may_come_as_dicts_that_hold_their_class():
+    frame = pd.DataFrame({"a": X[:, 0], "y": Y})
+    model = jlr.fit_formula("y ~ a", frame)
+    for rows in (frame.to_dict("list"), frame.to_dict("records")):
+        assert_allclose(model.evaluate(rows).auc, metrics.roc_auc_score(Y, X[:, 0]))

@@ -3,6 +3,7 @@
 import functools
 import pickle
 
+import duckdb
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -122,6 +123,13 @@ def statistics(c):
     return (*ours, model.pseudo_r2, model.n_obs), (*theirs, 1 - peer.llf / peer.llnull, len(c.y))
 
 
+def in_sql(c):
+    names = c.model.feature_names
+    rows = pd.DataFrame(sparse.csr_array(c.new).toarray(), columns=names)
+    found = duckdb.from_df(rows).project(c.model.to_sql()).fetchall()
+    return np.ravel(found), c.peer.mu[:9]
+
+
 # Each gives our answer and the expected one.
 METHODS = {
     "predict": lambda c: (c.model.predict(c.new), c.peer.fittedvalues[:9] >= 0.5),
@@ -150,6 +158,8 @@ METHODS = {
         c.model.evaluate(c.new, [c.model.event] * 9).log_loss,
         -np.log(c.peer.mu[:9]).mean(),
     ),
+    "explain": lambda c: (expit(c.model.explain(c.new).sum(axis=1)), c.peer.mu[:9]),
+    "to_sql": in_sql,
     "crossing": crossing,
     "residuals": lambda c: (c.model.residuals(**c.data), c.peer.resid_deviance),
     "leverage": lambda c: (c.model.leverage(**c.data), c.peer.get_hat_matrix_diag()),
