@@ -23,7 +23,7 @@ def main() -> int:
     add("--only", choices=["ours", "peers", "search"], help="one side, or the search for settings")
     add("--rounds", type=positive, default=3, help="turns for each side; its best counts")
     add("--no-compile", action="store_true", help="do not try compile=True for the warm time")
-    add("--peer-python", default=sys.executable, type=os.path.abspath, help="for oneDAL and adelie")
+    add("--peer-python", default=sys.executable, type=os.path.abspath, help="for `bench-apart`")
     add("--retune", action="store_true", help="search the peers' settings again")
     add("--scale", type=float, default=1.0, help="share of the full size, for a trial run")
     add("--cache", type=Path, default=DEFAULT_CACHE, help="for data, optima and settings")
