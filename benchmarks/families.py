@@ -39,11 +39,11 @@ class Workload(NamedTuple):
     def formula(self) -> str:
         return "y ~ " + " + ".join(self.columns) + ENDINGS[self.kind]
 
-    def scaled(self, scale: float) -> Workload:
+    def scaled(self, scale: float) -> "Workload":
         count = max(round(self.count * scale), 10) if self.kind == "absorbed" else self.count
         return self._replace(n_rows=max(round(self.n_rows * scale), 1000), count=count)
 
-    def tiny(self) -> Workload:
+    def tiny(self) -> "Workload":
         count = min(self.count, 2 if self.kind == "choice" else 4)
         return Workload(self.kind, 300, 2, min(self.size, 10), count)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -88,7 +88,7 @@ class Problem:
                 np.save(folder / field.name, value)
 
     @classmethod
-    def load(cls, folder: Path) -> Problem:
+    def load(cls, folder: Path) -> Self:
         arrays = {path.stem: np.load(path) for path in folder.glob("*.npy")}
         values = {name: array if array.ndim else array.item() for name, array in arrays.items()}
         values |= {path.stem: sparse.load_npz(path) for path in folder.glob("*.npz")}

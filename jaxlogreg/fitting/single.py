@@ -105,7 +105,8 @@ def fit(
         tol: How far the cost may stay above its minimum, relative to it.
         learning_rate: With "gd", the textbook iteration on the raw columns.
         keep_iterates: Record `theta` at each iteration in `history`.
-        device: A JAX device, "cpu", "gpu" or "gpu:1"; by default that of X, or else JAX's own.
+        device: A JAX device, "cpu", "gpu" or "gpu:1"; by default that of X. Data in memory goes
+            to JAX's own only for a long job.
         compile: True for one compiled loop, which pays where a shape is fitted thousands of times;
             False for none. By default, whichever returns sooner. `Model.plan` tells.
 
