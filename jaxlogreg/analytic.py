@@ -14,7 +14,7 @@ from jax.flatten_util import ravel_pytree
 
 from jaxlogreg.backend import EXACT, Array
 from jaxlogreg.families.logit import sigmoid
-from jaxlogreg.objective.cost import float_dtype, linear_predictor
+from jaxlogreg.objective.cost import float_dtype, linear_predictor, one_program
 
 
 def _with_ones(X: Array) -> Array:
@@ -35,6 +35,7 @@ def _variance(theta: Array, X: Array, offset: Array | None) -> Array:
     return sigmoid(z) * sigmoid(-z)
 
 
+@one_program
 def gradient(
     theta: Array,
     X: Array,
@@ -49,6 +50,7 @@ def gradient(
     return _average(X, h - jnp.asarray(y), weights, alpha * jnp.asarray(theta))
 
 
+@one_program
 def signed_gradient(
     theta: Array,
     X: Array,
@@ -64,6 +66,7 @@ def signed_gradient(
     return _average(X, -y / (1 + jnp.exp(margin)), weights, alpha * jnp.asarray(theta))
 
 
+@one_program
 def hessian(
     theta: Array,
     X: Array,
@@ -78,6 +81,7 @@ def hessian(
     return _average(X, DX, weights, alpha * jnp.eye(len(theta), dtype=DX.dtype))
 
 
+@one_program
 def hessian_vector_product(
     theta: Array,
     X: Array,
@@ -92,6 +96,7 @@ def hessian_vector_product(
     return _average(X, curved, weights, alpha * jnp.asarray(vector))
 
 
+@one_program
 def softmax_gradient(
     theta: Array,
     X: Array,
@@ -107,6 +112,7 @@ def softmax_gradient(
     return _average(X, P - Y, weights, alpha * jnp.asarray(theta))
 
 
+@one_program
 def softmax_hessian_vector_product(
     theta: Array,
     X: Array,
@@ -122,12 +128,14 @@ def softmax_hessian_vector_product(
     return _average(X, curved, weights, alpha * jnp.asarray(vector))
 
 
+@one_program
 def bfgs_update(B: Array, s: Array, y: Array) -> Array:
     """B − BssᵀB/(sᵀBs) + yyᵀ/(yᵀs): the Hessian estimate after step s changed the gradient by y."""
     Bs = jnp.matmul(B, s, precision=EXACT)
     return B - jnp.outer(Bs, Bs) / jnp.sum(s * Bs) + jnp.outer(y, y) / jnp.sum(y * s)
 
 
+@one_program
 def bfgs_inverse_update(H: Array, s: Array, y: Array) -> Array:
     """(I − ρsyᵀ)H(I − ρysᵀ) + ρssᵀ with ρ = 1/(yᵀs): the same update, of H = B⁻¹."""
     rho = 1 / jnp.sum(y * s)

@@ -82,7 +82,9 @@ class Logit(Binary):
             return np.reciprocal(odds_against, out=odds_against)
 
     def log_probabilities(self, eta: np.ndarray) -> np.ndarray:
-        return log_sigmoid(np.stack([-eta, eta] if self.event else [eta, -eta], -1))
+        likelier = log_sigmoid(abs(eta))
+        pair = [likelier - np.maximum(eta, 0), likelier + np.minimum(eta, 0)]
+        return np.stack(pair[:: 1 if self.event else -1], -1)
 
     def probability_sql(self, sql: Any, etas: list[str], index: int) -> str:
         return sql.sigmoid(etas[0] if index == self.event else f"(-{etas[0]})")

@@ -56,10 +56,16 @@ class Probit(Binary):
         on_host = isinstance(probability, np.ndarray)
         return (special if on_host else traced_special).ndtri(probability)
 
+    def probabilities(self, eta: np.ndarray) -> np.ndarray:
+        tail, is_positive = special.ndtr(-abs(eta)), eta > 0
+        change = 1 - 2 * tail
+        pair = [tail + change * ~is_positive, tail + change * is_positive]
+        return np.stack(pair[:: 1 if self.event else -1], -1)
+
     def probability_sql(self, sql: Any, etas: list[str], index: int) -> str:
         """Databases lack Φ. In u = 8 / (4 + |z|) − 1, Φ(−|z|)·exp(z²/2)·(4 + |z|) is smooth."""
 
-        def smooth(u: np.ndarray) -> np.ndarray:
+        def smooth(u: Array) -> Array:
             return special.erfcx((8 / (1 + u) - 4) * 0.5**0.5) * 4 / (1 + u)
 
         series = chebyshev.cheb2poly(chebyshev.chebinterpolate(smooth, SQL_DEGREE))

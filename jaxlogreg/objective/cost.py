@@ -4,16 +4,40 @@
 holds class indices, or (n, K) probabilities. An ordinal model's is `[*thresholds, *coef]`.
 """
 
-from typing import Any
+import functools
+from collections.abc import Callable
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxlogreg.backend import Array, default_rules
 from jaxlogreg.design.traced import TracedDense
 from jaxlogreg.families import Family, Logit, Softmax, SoftSoftmax, derivatives, named_family
 from jaxlogreg.objective import terms
 from jaxlogreg.rows.block import Block
+
+
+def one_program[Function: Callable[..., Array]](function: Function) -> Function:
+    """As `jit`, but it takes lists and frames. Run eagerly, each operation would be compiled."""
+
+    @functools.partial(jax.jit, static_argnums=0, inline=True)
+    def program(chosen: tuple[tuple[str, Any], ...], /, *arrays: Array, **named: Array) -> Array:
+        return function(*arrays, **named, **dict(chosen))
+
+    def as_array(own: Any) -> Array:
+        return own if own is None or type(own) in (np.ndarray, float, int) else jnp.asarray(own)
+
+    @functools.wraps(function)
+    @default_rules()
+    def called(*arrays: Array, **named: Any) -> Array:
+        if "family" in named:
+            named["family"] = named_family(named["family"])
+        chosen = tuple((key, named.pop(key)) for key in ("family", "n_classes") if key in named)
+        return program(chosen, *map(as_array, arrays), **{k: as_array(v) for k, v in named.items()})
+
+    return cast(Function, called)
 
 
 def family_of(choice: Any, n_classes: int | None, y: Array = 0) -> Family:
@@ -76,7 +100,7 @@ def check_factor(penalty_factor: Array, n_columns: int) -> None:
         )
 
 
-@default_rules()
+@one_program
 def linear_predictor(
     theta: Array, X: Array, *, offset: Array | None = None, family: Any = None
 ) -> Array:
@@ -90,7 +114,7 @@ def linear_predictor(
     return eta[0] if theta.ndim == 1 else eta.T
 
 
-@default_rules()
+@one_program
 def probability(
     theta: Array, X: Array, *, offset: Array | None = None, family: Any = None
 ) -> Array:
@@ -107,7 +131,7 @@ def probability(
     return jax.vmap(family_of(family, None if eta.ndim == 1 else eta.shape[1]).mean)(eta)
 
 
-@default_rules()
+@one_program
 def decide(
     theta: Array,
     X: Array,
@@ -134,7 +158,7 @@ def _weighted_loss(
     return loss * jnp.where(n_invalid > 0, jnp.nan, 1).astype(dtype), terms.row_weights(block).sum()
 
 
-@default_rules()
+@one_program
 def log_likelihood(
     theta: Array,
     X: Array,
@@ -150,7 +174,7 @@ def log_likelihood(
     return -_weighted_loss(jnp.asarray(theta), X, y, weights, offset, own)[0]
 
 
-@default_rules()
+@one_program
 def cost(
     theta: Array,
     X: Array,
@@ -174,12 +198,14 @@ def cost(
     return ((loss + alpha * penalty) / total_weight).astype(loss.dtype)
 
 
+@one_program
 def gradient(theta: Array, X: Array, y: Array, **options: Any) -> Array:
     """`jax.grad` of `cost`, which takes the same options."""
     theta = jnp.asarray(theta)
     return jax.grad(cost)(theta.astype(float_dtype(theta)), X, y, **options)
 
 
+@one_program
 def hessian(theta: Array, X: Array, y: Array, **options: Any) -> Array:
     """`jax.hessian` of `cost`, which takes the same options."""
     theta = jnp.asarray(theta)
