@@ -52,7 +52,6 @@ def decision_boundary(
 
     labels = column_values(y)[0][slices.is_complete]
     shown = _some_rows(len(labels))
-    size = float(np.clip(400 / np.sqrt(len(shown)), 5, 24))
     for index, label in enumerate(model.classes.tolist()):
         own = scores[..., index]
         lead = own - np.where(own == first, second, first)
@@ -64,10 +63,10 @@ def decision_boundary(
         ax.scatter(
             points[0][members],
             points[1][members],
-            s=size,
+            s=np.clip(300 / np.sqrt(len(members) + 1), 5, 24),  # so that a rare class shows
             color=colour(index),
             marker=marker(index),
-            alpha=0.9 if len(shown) < 1000 else 0.5,
+            alpha=0.9 if len(members) < 1000 else 0.5,
             linewidths=0,
             label=plain(label, 20),
             rasterized=len(shown) > 1000,

@@ -47,6 +47,15 @@ def test_straight_boundary(model, ax):
     assert_allclose(PEER.predict(sm.add_constant(points)), 0.5, atol=1e-5)
 
 
+def test_a_rare_class_stands_out_from_thousands_of_rows(ax):
+    own = np.random.default_rng(1)
+    rows = own.normal(size=(5000, 2))
+    is_rare = rows[:, 0] + own.logistic(size=5000) > 4
+    plots.decision_boundary(jlr.fit(rows, is_rare), rows, is_rare, ax=ax)
+    common, rare = ax.get_legend_handles_labels()[0]
+    assert rare.get_sizes() > 2 * common.get_sizes() and rare.get_alpha() > common.get_alpha()
+
+
 def test_curved_boundary_with_a_missing_value(ax):
     outside = (X**2).sum(1) * 3 - 4 > rng.logistic(size=200)
     frame = pl.DataFrame({"u": np.r_[np.nan, X[1:, 0]], "v": X[:, 1], "y": outside})
