@@ -3,7 +3,7 @@
 Run it once on each host, with that host's own files:
 
     python distributed_fit.py data/*.parquet --target y --save model.jlr \
-        --coordinator 10.0.0.1:7777 --processes 16 --process 0
+        --coordinator 10.0.0.1:7777 --processes 2 --process 0
 """
 
 import argparse
