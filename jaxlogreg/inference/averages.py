@@ -41,13 +41,12 @@ def _probability_sums(block: Block, family: Family, theta: Array) -> Array:
     return _with_gradients(block, *derivatives.mean_and_slopes(family, eta, block.y))
 
 
-def _slope_sums(block: Block, family: Family, theta: Array, output: int) -> Array:
-    """The derivative of `_probability_sums` by one output's intercept."""
+def _slope_sums(block: Block, family: Family, theta: Array, direction: Array) -> Array:
+    """The derivative of `_probability_sums` as the intercepts move in a `direction` (M, K)."""
     eta = terms.linear_predictor(block, family, theta)
-    change = np.broadcast_to(np.eye(eta.shape[1])[output, :, None], eta.shape)
-    return _with_gradients(
-        block, *derivatives.change_of_mean_and_slopes(family, eta, block.y, change)
-    )
+    change = np.broadcast_to(direction[..., None], eta.shape)
+    found = derivatives.change_of_mean_and_slopes(family, eta, block.y, change)
+    return _with_gradients(block, *found)
 
 
 def _with_gradients(block: Block, values: Array, slopes: Array) -> Array:
@@ -220,13 +219,19 @@ class Averages:
 
     @cached_property
     def _intercept_slopes(self) -> np.ndarray:
-        outputs = range(self._theta.shape[1])
-        return np.stack([self._mean(_slope_sums, self._theta, own) for own in outputs], -1)
+        units = np.eye(self._theta.shape[1])[:, None]
+        return np.stack([self._mean(_slope_sums, self._theta, own) for own in units], -1)
 
     def column_slope(self, column: int) -> np.ndarray:
         """A column moves each linear predictor as its coefficient times the intercept would."""
-        slope = np.einsum("mcpk,mk->mcp", self._intercept_slopes, self._theta[..., 1 + column])
-        self._gradient(slope)[..., 1 + column] += self._intercept_slopes[:, :, 0]
+        coef, (n_outputs, width) = self._theta[..., 1 + column], self._theta.shape[1:]
+        if n_outputs < width:  # a pass for each output, or else one for each column
+            slope = np.einsum("mcpk,mk->mcp", self._intercept_slopes, coef)
+            by_intercept = self._intercept_slopes[:, :, 0]
+        else:
+            slope = self._mean(_slope_sums, self._theta, coef)
+            by_intercept = self._gradient(self.unchanged)[..., 0]
+        self._gradient(slope)[..., 1 + column] += by_intercept
         return slope
 
     @property
