@@ -11,6 +11,8 @@ from jaxlogreg.degenerate.aliasing import NEGLIGIBLE
 
 RANK_TOLERANCE = 1e-10
 ROUNDING = 1e-13
+PRICE = 3e-13
+"""Of each unit in a combination of rows. One that cancels to less than this counts as zero."""
 FAR_FROM = 1e4
 """A column's largest entry over its typical one."""
 SIGN_BUDGET = 1e10
@@ -104,8 +106,10 @@ def _shortfall(rows: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, float]
 
     It lies in the cone, and its product with `target` is minus its squared length.
     """
-    amounts, _ = nnls(rows.T, target, maxiter=30 * sum(rows.shape))
-    return amounts @ rows - target, ROUNDING * (amounts.sum() + np.linalg.norm(target))
+    # Rows that overlap cancel but for rounding, of which vast amounts would reach any target.
+    priced = np.vstack([rows.T, np.full(len(rows), PRICE)])
+    amounts, _ = nnls(priced, np.append(target, 0), maxiter=30 * sum(rows.shape))
+    return amounts @ rows - target, PRICE * amounts.sum() + ROUNDING * np.linalg.norm(target)
 
 
 def _widening(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -176,7 +176,8 @@ def _with_verdict(problem: Problem, options: Options, result: Result) -> Result:
             break
         rest = probe
         for _ in range(MOST_PUSHES):
-            rest = _fit_overlap(replace(opening, dropped=suspects), options, rest.theta[0])
+            # A single strike could end the fit before its first step.
+            rest = _fit_overlap(replace(opening, dropped=suspects), options, rest.theta[0], 2)
             more = data.suspects(rest.theta[0]) & ~suspects
             if more.any() or rest.status[0] != Status.SEPARATED:
                 break

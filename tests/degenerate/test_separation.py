@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 import jaxlogreg as jlr
+from jaxlogreg.degenerate.cone import Cone
 from jaxlogreg.inference.table import found_estimates
 from tests.reference import SOLVERS, loss_gradient, optimum, simulate, with_ones
 
@@ -234,3 +235,29 @@ def test_rows_that_a_direction_barely_moves_are_separated_too():
     uneven[:5, 2] = [1, 1e-2, 1e-4, 1e-7, 1e-12]
     model = separated_fit(uneven, EVENTS)
     np.testing.assert_allclose(model.theta[:3], optimum(X[5:, :2], y[5:]), rtol=1e-9)
+
+
+def test_classes_that_overlap_do_not_hide_one_that_is_separated():
+    """A plane cuts off the third class, so all its margins can grow."""
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        Z = with_ones(rng.normal(size=(45, 7)))
+        Z[:, 2] = Z[:, 1] + 10.0 ** -(seed % 5) * Z[:, 2]
+        y = np.where(Z[:, 1] > 0.5, 2, rng.integers(2, size=45))
+        rows, others = np.nonzero(y[:, None] != np.arange(3))
+        signs = (np.eye(3)[y[rows]] - np.eye(3)[others])[:, 1:]
+        margins = (signs[:, :, None] * Z[rows, None]).reshape(len(rows), -1)
+        is_strict, _ = Cone(margins).interior(np.zeros(16))
+        assert is_strict[signs[:, 1] != 0].all()
+
+
+def test_rows_of_little_weight_are_pushed_until_they_are_suspects(monkeypatch):
+    sizes, search = [], Cone.interior
+    monkeypatch.setattr(
+        Cone, "interior", lambda cone, guess: sizes.append(len(cone.rows)) or search(cone, guess)
+    )
+    rng = np.random.default_rng(0)
+    x, flag = rng.normal(size=300), np.arange(300) < 2
+    y = (x + rng.logistic(size=300) > 0) | flag
+    model = separated_fit(np.c_[x, flag], y, weights=np.where(flag, 1e-6, 1), lower=[0, -np.inf])
+    assert model.status == "separated" and max(sizes) == 2
