@@ -192,7 +192,8 @@ class Judge:
         diverging = seen.is_flat & ((move >= DIVERGING_MOVE) | lost_direction)
         has_vanished = self.has_vanished(seen.cost)
         is_seen = diverging & each.logical_not(lost_direction)
-        has_diverged = tally.has_diverged | is_seen | has_vanished
+        # If there is much to gain again, what seemed to diverge was a far row that has let go.
+        has_diverged = (tally.has_diverged & seen.is_flat) | is_seen | has_vanished
         is_final = lost_direction | has_vanished  # more rounds can show no more
         added = where(is_final, STRIKES_FOR_SEPARATION // 3, 1)
         added = where(seen.gap < limits.least_gap * seen.cost, STRIKES_FOR_SEPARATION, added)

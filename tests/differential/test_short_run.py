@@ -15,7 +15,7 @@ PLAIN = [], ["stray labels"]
     [
         (range(140), False, HOST_ROUTES),
         (range(4), True, HOST_ROUTES),
-        ([1914, 40886, 45196, 52061], False, ROUTES),
+        ([1914, 40886, 45196, 52061, 516735, 517218, 523549], False, ROUTES),
         ([31150, 32628], False, ["path", "path", "fit", "batch", "sparse"]),
         (range(5), False, ["compiled", "solve"]),
     ],
