@@ -24,6 +24,8 @@ MOST_CHOICES = 2 * 10**7
 """A stratum's rows times its events, or its other rows if those are fewer."""
 IMPOSSIBLE = -1e30
 ROUNDING = 32 * np.finfo(float).eps
+DECIDED = 1e-9
+"""A row with a smaller slope may be separated from the rest of its stratum."""
 
 
 class _Tile(NamedTuple):
@@ -38,8 +40,8 @@ class _Tile(NamedTuple):
         return np.tensordot(coef, self.X, 1)
 
 
-def _tile_sums(tile: _Tile, coef: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-    """The loss, each row's slope and the Hessian."""
+def _tile_sums(tile: _Tile, coef: np.ndarray) -> tuple[np.ndarray, float, np.ndarray, np.ndarray]:
+    """Each row's slope, the loss, its gradient and its Hessian."""
     eta, (n_columns, width, n_strata) = tile.predictors(coef) + tile.offset, tile.X.shape
     depth = int(tile.needed.max())
     # Against the choice that came about, so that a loss near zero keeps its digits.
@@ -66,14 +68,18 @@ def _tile_sums(tile: _Tile, coef: np.ndarray) -> tuple[float, np.ndarray, np.nda
         slopes[row] = np.where(tile.is_event[row], -chances.sum(0), taken.sum(0))
         chances[:-1] += taken
 
+    X = tile.X
+    if abs(slopes[0]).min() < DECIDED:
+        # Against a row that is still in doubt, those tied with it add no rounding to the sums.
+        X = X - np.take_along_axis(X, abs(slopes).argmax(0)[None, None], 1)
     hessian, means = np.zeros((n_columns, n_columns)), np.zeros((n_columns, depth + 1, n_strata))
     for row, (takes, _, curvature) in enumerate(steps if n_columns else ()):
         change = means[:, :-1] - means[:, 1:]
-        change += tile.X[:, row, None]
+        change += X[:, row, None]
         hessian += grams_of(change.reshape(1, n_columns, -1), curvature.reshape(1, 1, -1))[0, 0]
         change *= takes
         means[:, 1:] += change
-    return log_sums[-1].sum(), slopes, hessian
+    return slopes, log_sums[-1].sum(), np.tensordot(X, slopes), hessian
 
 
 @dataclass
@@ -155,17 +161,22 @@ class Conditional(Grouped):
         return _Tile(X, is_event, offset, self._needed[layout.groups])
 
     def _evaluate(self, theta: np.ndarray) -> _Fit:
-        def sums(_: int, tile: _Tile) -> tuple[Any, ...]:
-            loss, slopes, hessian = _tile_sums(tile, theta[1:])
-            return slopes, loss, np.tensordot(tile.X, slopes), hessian
-
+        sums = self.tiles.map(lambda _, tile: _tile_sums(tile, theta[1:]))
         fit = _Fit(self, theta, 0.0, np.zeros(len(theta)), [], np.zeros((len(theta),) * 2))
-        for slopes, loss, gradient, hessian in self.tiles.map(sums):
+        for slopes, loss, gradient, hessian in sums:
             fit.slopes.append(slopes)
             fit.loss += loss
             fit.gradient[1:] += gradient
             fit.information[1:, 1:] += hessian
+        # Curvature that is mere rounding would make a diverging step look short.
+        is_lost = fit.information.diagonal() < ROUNDING**2 * self._squares
+        fit.information[is_lost] = fit.information[:, is_lost] = 0
         return fit
+
+    @cached_property
+    def _squares(self) -> np.ndarray:
+        squares = self.tiles.map(lambda _, tile: np.einsum("dws,dws->d", tile.X, tile.X))
+        return np.pad(sum(squares), (1, 0))
 
     def gram(self) -> np.ndarray:
         grams = self.tiles.map(lambda _, tile: np.tensordot(tile.X, tile.X, ((1, 2), (1, 2))))

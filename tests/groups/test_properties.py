@@ -156,6 +156,18 @@ def test_rounding_in_the_effects_does_not_hide_separation(seed, solver):
     assert not model.converged and model.n_iter < 100
 
 
+@pytest.mark.parametrize(
+    ("seed", "power", "options"),
+    [(0, 3, {"solver": "lbfgs"}), (6, 3, {"solver": "lbfgs"}), (42, 0, {"start": [0, 0, 300]})],
+)
+def test_rounding_within_strata_does_not_hide_separation(seed, power, options):
+    frame = simulate(seed, 10, (4, 8))
+    size = np.random.default_rng(seed).exponential(size=len(frame)) ** power
+    flag = frame.y * (frame.index % 5 == 0) * size + 3 * np.sin(frame.g)
+    with pytest.warns(jlr.SeparationWarning):
+        assert not fit("strata", "x + flag", frame.assign(flag=flag), **options).converged
+
+
 @pytest.mark.parametrize("far", [1e6, 1e10])
 def test_a_far_value_beside_absorbed_effects_is_no_separation(far):
     row = FRAME.index[(FRAME.y == 1) & (FRAME.groupby("g").y.transform("mean") == 0.5)][0]
