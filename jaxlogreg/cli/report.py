@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 from jaxlogreg.cli import pictures
 from jaxlogreg.cli.findings import Findings
+from jaxlogreg.extras import import_extra
 from jaxlogreg.inference.display import printable
 from jaxlogreg.results.evaluation import evaluate
 from jaxlogreg.results.model import Model
 from jaxlogreg.results.storage.atomic import replacing
-from jaxlogreg.tabular.files.source import import_extra
 
 jinja2 = import_extra("jinja2", "A report")
 

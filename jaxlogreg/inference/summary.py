@@ -105,6 +105,16 @@ def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + "s" * (number != 1)
 
 
+def _ratios(values: np.ndarray, digits: int) -> list[str]:
+    """With more digits for a ratio that would look like 1, as that for one dollar does."""
+
+    def shown(value: float) -> str:
+        texts = (format(value, f".{own}g") for own in range(digits, 10))
+        return next((own for own in texts if own != "1"), "1")
+
+    return ["" if math.isnan(value) else shown(value) for value in values.tolist()]
+
+
 def _cells(
     columns: Columns, level: float, has_any_errors: bool, family: Family, statistic: str
 ) -> list[list[str]]:
@@ -128,9 +138,9 @@ def _cells(
         odds, is_cut = odds_ratios(columns), np.arange(len(estimates)) < family.n_cuts
         for name in ("odds_ratio", "conf_low", "conf_high"):
             odds[name] = np.where(is_cut, np.nan, odds[name])
-        cells["odds ratio"] = shown(odds["odds_ratio"], ".5g")
+        cells["odds ratio"] = _ratios(odds["odds_ratio"], 5)
         if has_any_errors:
-            cells |= {f"OR {name}": shown(odds[own], ".4g") for name, own in ends.items()}
+            cells |= {f"OR {name}": _ratios(odds[own], 4) for name, own in ends.items()}
     return [list(cells), *map(list, zip(*cells.values(), strict=True))]
 
 

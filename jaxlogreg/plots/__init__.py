@@ -1,7 +1,7 @@
 """Pictures of models. Each function draws on `ax`, or on a new figure, and returns the axes."""
 
 import jaxlogreg.public  # noqa: F401  First, so that threads load the library in one order.
-from jaxlogreg.tabular.files.source import import_extra
+from jaxlogreg.extras import import_extra
 
 import_extra("matplotlib", "Drawing")
 

@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .source import FileName, errors_naming, import_extra, local_path, open_bytes, reading_as
+from jaxlogreg.extras import import_extra
+
+from .source import FileName, errors_naming, local_path, open_bytes, reading_as
 
 
 def read_libsvm(

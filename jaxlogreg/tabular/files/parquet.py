@@ -9,12 +9,14 @@ from typing import Any
 import polars as pl
 from polars.exceptions import PanicException, PolarsError
 
+from jaxlogreg.extras import import_extra
+
 from .cells import whole_as_integers
 from .names import IndexName
 from .options import ReadOptions
 from .plan import as_text
 from .reader import Piece
-from .source import import_extra, reading_as
+from .source import reading_as
 
 _SAMPLE_ROWS = 10_000
 _parquet_errors = partial(reading_as, "Parquet", PolarsError, PanicException)

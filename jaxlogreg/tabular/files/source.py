@@ -7,7 +7,6 @@ import atexit
 import bz2
 import functools
 import gzip
-import importlib
 import lzma
 import os
 import re
@@ -18,7 +17,6 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from types import ModuleType
 from typing import IO, Any
 
 from .options import ReadOptions
@@ -103,12 +101,3 @@ def reading_as(kind: str, *errors: type[BaseException]) -> Iterator[None]:
     except errors as error:
         reason = str(error).partition("\n")[0]
         raise ValueError(f"cannot read this as {kind} ({reason}). See --format.") from error
-
-
-def import_extra(module: str, purpose: str) -> ModuleType:
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise ImportError(
-            f"{purpose} needs the package {module.split('.')[0]}: pip install 'jaxlogreg[all]'"
-        ) from error

@@ -6,11 +6,13 @@ from pathlib import Path
 
 import polars as pl
 
+from jaxlogreg.extras import import_extra
+
 from .cells import shows_decimal_point
 from .layout import TOP_ROWS, find_layout, refuse_totals_row
 from .options import ReadOptions
 from .reader import Piece
-from .source import import_extra, reading_as
+from .source import reading_as
 
 
 class WorkbookReader:
