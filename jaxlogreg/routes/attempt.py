@@ -59,7 +59,8 @@ def _attempt_firth(
 ) -> Result:
     plain, is_close = problem.with_penalty(firth=False), False
     if start is None and not problem.has_source and not options.is_steered:
-        rough = attempt(_with_even_leverage(plain), replace(options.unsteered(), tol=1e-6), None)
+        even = _with_even_leverage(plain).with_penalty(strikes=0)
+        rough = attempt(even, replace(options.unsteered(), tol=1e-6), None, check_rank)
         is_found = rough.status == Status.CONVERGED
         start = np.where(is_found[:, None], rough.theta[:, 0], np.nan)
         is_close = bool(is_found.all()) and problem.n_rows > FIRTH_IS_CLOSE_FROM

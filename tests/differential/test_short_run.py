@@ -51,6 +51,7 @@ def test_the_judge_notices_wrong_verdicts(family):
         (10270, "3 classes, bounds, fit, rare level", "separated"),
         (11664, "3 classes, ridge, solve, rare level, far value", "converged"),
         (14857, "3 classes, bounds, sparse, near dependence", "separated"),
+        (522591, "firth, sparse, square, rare level, offset", "converged"),
     ],
 )
 def test_problems_where_rounding_hides_a_direction(seed, about, status):
