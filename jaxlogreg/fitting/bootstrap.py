@@ -18,6 +18,7 @@ from jaxlogreg.inputs.problem import check_total_size
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.results.model import Model
 from jaxlogreg.results.models import Models
+from jaxlogreg.tabular.codes import coded
 
 MOST_RESAMPLES = 1_000_000
 
@@ -149,7 +150,7 @@ def _cluster_codes(data: Dataset, cluster: Any) -> np.ndarray:
     parts = read_design(data, cluster, None, data.weights).parts
     if len(parts) > 1:
         raise ValueError("bootstrap draws the clusters of one variable, not of several")
-    return np.unique(parts[0][0], return_inverse=True)[1]
+    return coded(parts[0][0])[0]
 
 
 def _members(data: Dataset, weights: _Resamples, settings: Settings) -> Members:

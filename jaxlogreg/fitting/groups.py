@@ -18,8 +18,8 @@ from jaxlogreg.inputs.members import Members
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.results.mixed import MixedModels
 from jaxlogreg.results.models import Models
+from jaxlogreg.tabular.codes import coded, crossed, example_rows
 from jaxlogreg.tabular.frames import collected
-from jaxlogreg.tabular.levels import as_categorical
 
 
 def fit_groups(
@@ -72,21 +72,16 @@ def _groups(keys: list[Any], kept: np.ndarray | None) -> tuple[np.ndarray, list[
     codes, levels = [], []
     for key in keys:
         values = key.to_numpy() if kept is None else key.to_numpy()[kept]
-        if values.dtype.kind == "i":  # counting is sooner than hashing
-            own_codes, own_levels = (own := as_categorical(values)).codes, np.array(own.levels)
-        else:
-            own_codes, own_levels = pd.factorize(values, sort=True)
+        is_whole = values.dtype.kind == "i"  # counting is sooner than hashing
+        own_codes, own_levels = coded(values) if is_whole else pd.factorize(values, sort=True)
         if own_codes.min() < 0:
             raise ValueError(f"Column {key.name!r} has a missing value, so a row has no group")
         codes.append(own_codes)
         levels.append(own_levels)
     if len(keys) == 1:
         return codes[0], levels[0].tolist()
-    sizes = [len(own) for own in levels]
-    group_of_row, used = pd.factorize(np.ravel_multi_index(codes, sizes), sort=True)
-    parts = [
-        own[at].tolist() for own, at in zip(levels, np.unravel_index(used, sizes), strict=True)
-    ]
+    rows = example_rows(group_of_row := crossed(codes))
+    parts = [own[at[rows]].tolist() for own, at in zip(levels, codes, strict=True)]
     return group_of_row, list(zip(*parts, strict=True))
 
 

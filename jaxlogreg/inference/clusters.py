@@ -8,6 +8,7 @@ lazy import pandas as pd
 
 from jaxlogreg.inputs.alignment import require_aligned
 from jaxlogreg.inputs.dataset import Dataset
+from jaxlogreg.tabular.codes import coded, crossed
 from jaxlogreg.tabular.frames import column_names, column_values, is_frame
 
 MOST_WAYS = 4
@@ -80,14 +81,6 @@ def _survey(strata: RowLabels, cluster: RowLabels | None, counts: Any) -> Design
     return Design(parts, words.replace("in 1 strata", "in 1 stratum"), int(n_units - n_layers))
 
 
-def crossed(codes: list[np.ndarray]) -> np.ndarray:
-    """A code for each combination that occurs."""
-    found = codes[0]
-    for own in codes[1:]:
-        found = np.unique(found.astype(np.int64) * (own.max() + 1) + own, return_inverse=True)[1]
-    return found
-
-
 def read_ways(dataset: Dataset, cluster: Any) -> list[RowLabels]:
     """One variable, or several as a list or as the columns of a frame."""
     ways, n_rows = [cluster], dataset.X.shape[0]
@@ -127,7 +120,7 @@ def read_labels(dataset: Dataset, given: Any, option: str) -> RowLabels:
             f"not shape {labels.shape}"
         )
     if labels.dtype != object:
-        levels, codes = np.unique(labels, return_inverse=True)
+        codes, levels = coded(labels)
         codes[labels != labels] = -1
     else:
         codes, levels = pd.factorize(labels)

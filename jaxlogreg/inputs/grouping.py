@@ -11,6 +11,7 @@ lazy import pandas as pd
 
 from jaxlogreg.families.within import log_odds_within
 from jaxlogreg.inputs.alignment import require_aligned
+from jaxlogreg.tabular.codes import crossed, example_rows
 from jaxlogreg.tabular.frames import collected, column_names, column_values, is_frame
 from jaxlogreg.tabular.levels import (
     Categorical,
@@ -157,15 +158,14 @@ def _name(level: Any) -> Any:
 def _crossed(parts: list[Categorical]) -> Categorical:
     joined, *others = parts
     for other in others:
-        is_known, count = (joined.codes >= 0) & (other.codes >= 0), len(other.levels)
-        pairs = as_categorical((joined.codes.astype(np.int64) * count + other.codes)[is_known])
+        is_known = (joined.codes >= 0) & (other.codes >= 0)
+        first, second = joined.codes[is_known], other.codes[is_known]
         codes = np.full(len(is_known), -1)
-        codes[is_known] = pairs.codes
+        codes[is_known] = pairs = crossed([first, second])
+        rows = example_rows(pairs)
         names = (
-            ":".join(
-                _escaped(own) for own in (joined.levels[at // count], other.levels[at % count])
-            )
-            for at in pairs.levels
+            f"{_escaped(joined.levels[left])}:{_escaped(other.levels[right])}"
+            for left, right in zip(first[rows].tolist(), second[rows].tolist(), strict=True)
         )
         joined = Categorical(codes, tuple(names))
     return joined

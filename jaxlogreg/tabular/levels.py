@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from jaxlogreg.tabular.codes import coded
+
 MAX_LEVELS = 1_000_000
 LARGEST_EXACT = 2**53
 """Whole numbers beyond this are ids, of which a float would make several one."""
@@ -117,17 +119,9 @@ def as_categorical(values: np.ndarray | Categorical) -> Categorical:
     """Numbers or booleans, none missing, as categories in ascending order."""
     if isinstance(values, Categorical):
         return values
-    if values.dtype.kind == "i" and values.size:
-        low, high = int(values.min()), int(values.max())
-        if high - low <= values.size:  # Counting needs no sort.
-            shifted = values.astype(np.int64, copy=False)
-            shifted = shifted - low if low else shifted
-            present = np.bincount(shifted) > 0
-            codes = (np.cumsum(present, dtype=np.int32) - 1)[shifted]
-            return Categorical(codes, tuple((np.flatnonzero(present) + low).tolist()))
-    levels = np.unique(values)
-    codes = np.searchsorted(levels, values).astype(np.int32)
-    return Categorical(codes, tuple(map(plain_level, levels.tolist())))
+    codes, levels = coded(values)
+    names = levels.tolist() if values.dtype.kind == "i" else map(plain_level, levels.tolist())
+    return Categorical(codes.astype(np.int32, copy=False), tuple(names))
 
 
 def plain_level(level: Any) -> Any:
