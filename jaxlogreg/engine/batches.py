@@ -35,6 +35,11 @@ class Batch:
         return cls(np.broadcast_to(problem.n_rows, problem.n_models), problem.models)
 
 
+def as_slice(members: np.ndarray) -> slice | np.ndarray:
+    """An index that takes neighbouring models without a copy."""
+    return slice(members[0], members[-1] + 1) if (np.diff(members) == 1).all() else members
+
+
 def solve_problem(problem: Problem, options: Options, start: np.ndarray | None = None) -> Result:
     """Everything there is to say about each of the problem's models."""
     if problem.n_models > 1 and not problem.has_source:

@@ -13,7 +13,7 @@ from jaxlogreg.inference.clusters import read_design
 from jaxlogreg.inference.table import arranged, as_frame, found_estimates
 from jaxlogreg.inputs.dataset import Dataset, read_data, require_weight_kind
 from jaxlogreg.inputs.member_labels import MemberLabels
-from jaxlogreg.inputs.members import Members
+from jaxlogreg.inputs.members import OFFSET_NEEDS_TWO_CLASSES, Members
 from jaxlogreg.inputs.problem import check_total_size
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.results.model import Model
@@ -155,7 +155,7 @@ def _cluster_codes(data: Dataset, cluster: Any) -> np.ndarray:
 
 def _members(data: Dataset, weights: _Resamples, settings: Settings) -> Members:
     if data.offset is not None and data.offset.ndim > 1:
-        raise ValueError("In a batch, offset applies only to two classes")
+        raise ValueError(OFFSET_NEEDS_TWO_CLASSES)
     labels = MemberLabels(data.labels.y[None], data.labels.classes[None], data.labels.event)
     offset, trials = (None if a is None else a[None] for a in (data.offset, data.trials))
     alpha = np.full(len(weights), float(settings.alpha))

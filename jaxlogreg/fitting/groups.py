@@ -14,7 +14,7 @@ from jaxlogreg.groups.tiles import sort_by_group
 from jaxlogreg.inputs.arrays import SomeRows
 from jaxlogreg.inputs.dataset import Dataset, read_arrays, read_formula, refuse_groups
 from jaxlogreg.inputs.member_labels import MemberLabels, encode_member_labels
-from jaxlogreg.inputs.members import Members
+from jaxlogreg.inputs.members import OFFSET_NEEDS_TWO_CLASSES, Members
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.results.mixed import MixedModels
 from jaxlogreg.results.models import Models
@@ -100,7 +100,7 @@ def _balanced(data: Dataset, group_of_row: np.ndarray) -> Dataset:
 
 def _split(data: Dataset, group_of_row: np.ndarray, alpha: np.ndarray) -> Members:
     if data.offset is not None and data.offset.ndim > 1:
-        raise ValueError("In a batch, offset applies only to two classes")
+        raise ValueError(OFFSET_NEEDS_TWO_CLASSES)
     order, starts = sort_by_group(group_of_row, len(alpha))
     by_group = np.split(order, starts[1:-1])
 

@@ -8,7 +8,8 @@ import numpy as np
 from jaxlogreg.engine.batches import solve_batch
 from jaxlogreg.fitting import reporting
 from jaxlogreg.fitting.start import read_start
-from jaxlogreg.inputs.members import Members, read_members
+from jaxlogreg.inputs.member_reading import read_members
+from jaxlogreg.inputs.members import Members
 from jaxlogreg.inputs.problem import check_total_size
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.planning.result import Result

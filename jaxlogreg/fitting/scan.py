@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 lazy import pandas as pd
 
-from jaxlogreg.engine.batches import Batch, map_groups, solve_batch, solve_together
+from jaxlogreg.engine.batches import Batch, as_slice, map_groups, solve_batch, solve_together
 from jaxlogreg.fitting import reporting
 from jaxlogreg.fitting.single import fit_dataset
 from jaxlogreg.inference.distributions import normal_p_values
@@ -129,8 +129,7 @@ def _columns(candidates: Any, members: np.ndarray) -> np.ndarray:
     """(models, n)."""
     if is_sparse(candidates):
         return candidates[:, members].T.toarray()
-    is_run = (np.diff(members) == 1).all()
-    chosen = candidates[:, slice(members[0], members[-1] + 1) if is_run else members]
+    chosen = candidates[:, as_slice(members)]
     columns = np.empty(chosen.shape[::-1], chosen.dtype)
     for first in range(0, len(chosen), TILE_ROWS):
         columns[:, first : first + TILE_ROWS] = chosen[first : first + TILE_ROWS].copy().T
