@@ -8,6 +8,7 @@ from jaxlogreg import progress
 from jaxlogreg.degenerate.settle import settle
 from jaxlogreg.engine.batches import solve_problem
 from jaxlogreg.objective import terms
+from jaxlogreg.planning.partition import WIDEST_BATCH
 from jaxlogreg.planning.plan import Options
 from jaxlogreg.planning.problem import Problem
 from jaxlogreg.planning.result import Result
@@ -18,8 +19,6 @@ from jaxlogreg.rows.threads import Arithmetic
 
 SMALLEST_L1_RATIO = 1e-3
 """No ridge penalty zeroes a coefficient, so its path starts where this L1 share would."""
-WIDEST_BATCH = 2e8
-"""Models that are fitted together share a metric, which fails if their ridges differ by more."""
 
 
 def bands(alphas: np.ndarray) -> list[np.ndarray]:

@@ -19,16 +19,13 @@ from jaxlogreg.fitting import reporting
 from jaxlogreg.inputs.dataset import Dataset
 from jaxlogreg.inputs.folds import Fold
 from jaxlogreg.inputs.settings import Settings
+from jaxlogreg.planning import partition
 from jaxlogreg.planning.hardware import on_device
-from jaxlogreg.planning.partition import THREADS_FROM
 from jaxlogreg.planning.problem import Problem
 from jaxlogreg.planning.result import Result
 from jaxlogreg.routes.direct import column_deviations
 from jaxlogreg.rows.threads import in_threads
 from jaxlogreg.solvers.status import Status
-
-BATCH_PARAMETERS = 2**24
-"""Folds share a batch until their coefficients are this many numbers."""
 
 
 @dataclass(frozen=True)
@@ -106,17 +103,15 @@ class FoldPaths:
         is_batched = self.present.all(1) & self.problem.job.is_smooth
         batched, others = np.flatnonzero(is_batched), np.flatnonzero(~is_batched)
         per_fold = len(self.alphas) * self.problem.n_models
-        step = max(BATCH_PARAMETERS // (per_fold * self.problem.shape.n_parameters), 1)
+        step = partition.folds_in_a_batch(self.problem.shape, per_fold)
         for first in range(0, len(batched), step):
             indices = batched[first : first + step]
             with progress.within(advance):
                 result = solve_batch(self._batch(indices), self.settings)
             for place, index in enumerate(indices.tolist()):
                 yield index, result[place * per_fold : (place + 1) * per_fold]
-        # Small paths would only wait for each other's turn in Python.
-        is_small = self.problem.shape.pass_work < THREADS_FROM
-        follow = partial(self._follow, advance)
-        yield from (map if is_small else in_threads)(follow, others.tolist())
+        each = in_threads if partition.paths_are_side_by_side(self.problem.shape) else map
+        yield from each(partial(self._follow, advance), others.tolist())
 
     def _weighted(self, fold: Fold) -> Problem:
         counts, weights = fold.counts(self.problem.n_rows)[None], self.problem.weights

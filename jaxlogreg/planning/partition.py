@@ -40,6 +40,10 @@ GROUP_LABELS = 2**24
 """These three bound the memory that a group's solver holds."""
 SMALL_GROUP = 32
 """Enough models to hide the Python around each step, where more would gain nothing."""
+WIDEST_BATCH = 2e8
+"""Models that are fitted together share a metric, which fails if their ridges differ by more."""
+BATCH_PARAMETERS = 2**24
+"""Folds share a batch until their coefficients are this many numbers."""
 
 TILE_ELEMENTS = 2**16
 """A model with groups works on this many linear predictors at a time, which stay in the cache."""
@@ -132,6 +136,15 @@ def model_groups(job: Job, plan: Plan, n_models: int, memory: int | None) -> Gro
     else:
         return Groups(_even(n_models, min(most, LARGEST_SHARING)), plan.route == "compiled")
     return Groups(_even(n_models, most), True)
+
+
+def folds_in_a_batch(shape: Shape, models_per_fold: int) -> int:
+    return max(BATCH_PARAMETERS // (models_per_fold * shape.n_parameters), 1)
+
+
+def paths_are_side_by_side(shape: Shape) -> bool:
+    """Small paths would only wait for each other's turn in Python."""
+    return shape.pass_work >= THREADS_FROM
 
 
 def tile_ratio(n_elements: int) -> float:

@@ -41,6 +41,8 @@ ROUGH_METRIC_STEPS, HESSIANS_IN_A_FIT = 200, 8
 AMPLE_ITERATIONS = 100
 """A `max_iter` from here on is a safeguard, and asks for no particular steps."""
 
+TINY, DENSE_SHARE = 2**17, 3
+"""A sparse matrix is faster as an array if that is tiny, or takes at most twice the memory."""
 ENTRIES_PER_EMPTY = 30
 """With more entries to a column, even empty columns add little to a pass."""
 USED_SHARE = 0.8

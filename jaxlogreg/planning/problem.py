@@ -12,11 +12,8 @@ from jaxlogreg.penalties.nonsmooth import Nonsmooth
 from jaxlogreg.penalties.penalty import Penalty
 from jaxlogreg.planning import hardware
 from jaxlogreg.planning.costs import Shape
-from jaxlogreg.planning.plan import Job, Options, Plan, plan_for
+from jaxlogreg.planning.plan import DENSE_SHARE, TINY, Job, Options, Plan, plan_for
 from jaxlogreg.rows.block import Rows
-
-TINY, DENSE_SHARE = 2**17, 3
-"""A sparse matrix is faster as an array if that is tiny, or takes at most twice the memory."""
 
 
 class Source(ABC):

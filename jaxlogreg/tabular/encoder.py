@@ -11,15 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from jaxlogreg.planning.plan import TINY
 from jaxlogreg.tabular.columns import Table, Values
 from jaxlogreg.tabular.expressions import Expression
 from jaxlogreg.tabular.factors import Factor, read_levels
 from jaxlogreg.tabular.gaps import MISSING, Excerpt
 from jaxlogreg.tabular.levels import Categorical
 from jaxlogreg.tabular.matrix import Block, dense_matrix, sparse_matrix
-
-TINY_ELEMENTS = 2**17
-"""An X this small is dense whatever it holds, which spares the import of SciPy."""
 
 # The factors of one term: each one's index, and whether its first level has a column too.
 Term = tuple[tuple[int, bool], ...]
@@ -148,7 +146,7 @@ class Encoder:
         terms = (term for term in self.structure if term_width(self.factors, term))
         blocks = (reduce(operator.mul, (block(*part) for part in term)) for term in terms)
         shape = n_rows, len(self.feature_names)
-        is_tiny = shape[0] * shape[1] <= TINY_ELEMENTS
+        is_tiny = shape[0] * shape[1] <= TINY  # which spares the import of SciPy
         if is_tiny or all(factor.levels is None for factor in self.factors):
             return dense_matrix(blocks, shape, rows)
         return sparse_matrix(list(blocks), shape, rows)

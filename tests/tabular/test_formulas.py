@@ -30,7 +30,7 @@ def dense(X):
 @pytest.mark.parametrize("formula", R["cases"])
 def test_matches_r_on_old_and_new_rows_and_survives_saving(formula, frame, is_large, monkeypatch):
     if is_large:
-        monkeypatch.setattr("jaxlogreg.tabular.encoder.TINY_ELEMENTS", 0)
+        monkeypatch.setattr("jaxlogreg.tabular.encoder.TINY", 0)
     data, new = (pd.DataFrame(R[key]).to_dict("list") for key in ("data", "new"))
     result = encode_formula(formula, frame(data))
     assert_allclose(dense(result.X), R["cases"][formula][0], atol=1e-10)

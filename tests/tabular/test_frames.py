@@ -19,7 +19,7 @@ any_frame = pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.tab
 @any_frame
 @pytest.mark.parametrize("seed", range(3))
 def test_equals_get_dummies(frame, seed, monkeypatch):
-    monkeypatch.setattr("jaxlogreg.tabular.encoder.TINY_ELEMENTS", 0)
+    monkeypatch.setattr("jaxlogreg.tabular.encoder.TINY", 0)
     rng = np.random.default_rng(seed)
     data = {
         "x": rng.integers(-2, 3, 60).tolist(),
