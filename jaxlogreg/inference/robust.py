@@ -26,17 +26,16 @@ _LEVERAGE_POWER = {"HC2": 0.5, "HC3": 1.0}
 
 
 class Chosen(NamedTuple):
+    """`df` are those of Student's t, or infinity for the normal."""
+
     covariance: Covariance
     description: str
     known: Statistics
-
-    @property
-    def df(self) -> float:
-        return error_df(self.description)
+    df: float = np.inf
 
 
 def error_df(description: str) -> float:
-    """Those of Student's t, or infinity for the normal. A model file keeps them in these words."""
+    """For the heading of a summary, which has only the description."""
     found = re.search(r"t on (\d+) df$", description)
     return float(found[1]) if found else np.inf
 
@@ -69,11 +68,14 @@ def with_default(
     model: Fitted, cov: str | None, cluster: Any, survey_strata: Any = None
 ) -> Statistics:
     """The model's statistics, with these errors as the ones that it gives unasked."""
-    covariance, kind, known = choose(model, cov, cluster, None, survey_strata)
+    covariance, kind, known, df = choose(model, cov, cluster, None, survey_strata)
     if kind == default_kind(known):
         return known
     kinds, std_errors = np.full(len(known.loss), kind), covariance.std_errors(model.family)
-    return replace(known, chosen=covariance.matrix, chosen_kind=kinds, std_errors=std_errors)
+    dfs = None if df == np.inf else np.full(len(kinds), df)
+    return replace(
+        known, chosen=covariance.matrix, chosen_kind=kinds, chosen_df=dfs, std_errors=std_errors
+    )
 
 
 def choose(
@@ -93,7 +95,7 @@ def choose(
         kind = default_kind(model.fit_statistics)
         if known.chosen is None:
             raise ValueError(f"The covariance ({kind}) was too wide to save: pass cov or cluster")
-        return Chosen(Covariance(known.chosen, known.center), kind, known)
+        return Chosen(Covariance(known.chosen, known.center), kind, known, known.error_df)
     kind = cov or ("HC0" if has_design else default_kind(known))
     if kind == "classical":
         # Sampling weights have no scale of their own: they are taken to average 1.
@@ -106,9 +108,10 @@ def choose(
     if kind == "HC1" and (n_left <= 0).any():
         raise ValueError("HC1 needs more observations than parameters")
     if has_design:
-        found, units = _by_design(model, training_data(model, data), bread, cluster, survey_strata)
+        training = training_data(model, data)
+        found, units, df = _by_design(model, training, bread, cluster, survey_strata)
         found = found.times((n_obs - 1) / n_left) if kind == "HC1" else found
-        return Chosen(found, f"{kind}, {units}", known)
+        return Chosen(found, f"{kind}, {units}", known, df)
     if known.sandwich is not None and known.is_robust.all() and kind not in _LEVERAGE_POWER:
         sandwich = Covariance(known.sandwich, known.center)
     else:
@@ -146,7 +149,7 @@ def _recentred_meat(meat: np.ndarray, problem: Problem, center: np.ndarray) -> n
 
 def _by_design(
     model: Fitted, training: Training, bread: Covariance, cluster: Any, strata: Any
-) -> tuple[Covariance, str]:
+) -> tuple[Covariance, str, float]:
     if cluster is None and (training.copies > 1).any():
         raise ValueError("With frequency weights, survey_strata needs cluster")
     design = read_design(training.dataset, cluster, strata, training.weights)
@@ -166,7 +169,7 @@ def _by_design(
             stacklevel=5,
         )
     if design.df is None:
-        return found, design.description
+        return found, design.description, np.inf
     df = max(design.df + 1 - int(model.fit_statistics.n_parameters[0]), 0)
     if not df:
         warnings.warn(
@@ -174,7 +177,7 @@ def _by_design(
             "so many terms, so intervals and p-values are NaN. Fit a smaller model.",
             stacklevel=5,
         )
-    return found, f"{design.description}, t on {df} df"
+    return found, f"{design.description}, t on {df} df", float(df)
 
 
 def _cluster_meat(

@@ -34,6 +34,7 @@ class Statistics:
                    parts of a `Covariance`; None where no model has one, or it was too wide to save
     aliasing, diverging   for each model None, or directions as `estimable` describes them
     chosen, chosen_kind   another covariance that `std_errors` come from, and its description
+    chosen_df      a survey's degrees of freedom for Student's t; None for the normal
     """
 
     loss: np.ndarray
@@ -56,6 +57,12 @@ class Statistics:
     diverging: np.ndarray
     chosen: np.ndarray | None = None
     chosen_kind: np.ndarray | None = None
+    chosen_df: np.ndarray | None = None
+
+    @property
+    def error_df(self) -> float:
+        """Those of the default errors; infinity stands for the normal."""
+        return np.inf if self.chosen_df is None else float(self.chosen_df[0])
 
     @property
     def is_sampling(self) -> np.ndarray:

@@ -116,16 +116,16 @@ def term_numbers(
 ) -> tuple[Columns, str]:
     """As `term_table`, with each column still (M, K, 1 + d)."""
     known, reference = model.fit_statistics, reference_index(model, options.reference)
-    std_error, kind = known.std_errors, robust.default_kind(known)
+    std_error, kind, df = known.std_errors, robust.default_kind(known), known.error_df
     is_other = options.cov not in (None, kind) or options.has_design
     is_ordinary = has_errors(model.result, known.is_penalised) & with_errors
     if is_other or (known.lacks_errors & is_ordinary).any() or (reference and is_ordinary.all()):
-        covariance, kind, _ = robust.choose(
+        covariance, kind, _, df = robust.choose(
             model, options.cov, options.cluster, options.data, options.survey_strata
         )
         std_error = covariance.std_errors(model.family, reference)
     estimate = estimates(model.result, model.family, reference)
-    numbers = wald_columns(estimate, std_error, options.level, robust.error_df(kind))
+    numbers = wald_columns(estimate, std_error, options.level, df)
     if options.ci == "profile":
         if kind != "classical" or reference:
             raise ValueError(

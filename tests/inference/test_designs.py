@@ -60,7 +60,9 @@ def test_surveys_equal_svyglm(paper, tmp_path):
         ("poor", "ell", "ell", "dnum"),
     ],
 )
-def test_real_surveys_have_the_intervals_and_tests_of_svyglm(name, terms, tested, cluster):
+def test_real_surveys_have_the_intervals_and_tests_of_svyglm(
+    name, terms, tested, cluster, tmp_path
+):
     stored = json.loads((Path(__file__).parents[1] / "r" / "survey.json").read_text())
     data, expected = (
         pd.DataFrame(stored["apiclus1" if name == "districts" else "apistrat"]),
@@ -72,7 +74,10 @@ def test_real_surveys_have_the_intervals_and_tests_of_svyglm(name, terms, tested
     table = model.table()
     assert_allclose(table.iloc[:, 1:], expected["table"], 2e-5)
     assert f"t on {expected['df']} df" in str(model.summary())
-    assert model.wald_test(tested).p_value == pytest.approx(expected["wald_p"], 1e-5)
+    model.save(tmp_path / "model")
+    for own in (model, jlr.load(tmp_path / "model")):
+        assert own.table().equals(table)
+        assert own.wald_test(tested).p_value == pytest.approx(expected["wald_p"], 1e-5)
     if name == "poor":
         step = model.contrast({"ell": 2}, {"ell": 1})
         assert_allclose(step[["p_value", "conf_low"]], table[["p_value", "conf_low"]][1:])

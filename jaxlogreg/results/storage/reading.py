@@ -127,6 +127,7 @@ def _statistics(
         chosen_kind=np.array([str(fit["errors"]) for fit in fits])
         if fits[0].get("errors")
         else None,
+        chosen_df=None if fits[0].get("error_df") is None else _each(fits, "error_df", np.int64),
     )
 
 

@@ -84,6 +84,7 @@ def _fit(model: Fitted, index: int) -> dict[str, Any]:
         "weight_kind": str(known.weight_kind[index]) or None,
         "lost": bool(known.is_lost[index]),
         "errors": None if known.chosen_kind is None else str(known.chosen_kind[index]),
+        "error_df": None if known.chosen_df is None else int(known.chosen_df[index]),
         "n_dropped": int(known.n_dropped[index]),
         "n_parameters": int(known.n_parameters[index]),
         "aliased": np.flatnonzero(result.aliased[index]).tolist(),
