@@ -1,6 +1,7 @@
 """The links and the ordinal model work wherever the logit does."""
 
 import pickle
+from functools import partial
 
 import jax
 import numpy as np
@@ -62,16 +63,23 @@ def test_every_host_route_finds_the_optimum_and_the_same_table(family, alpha):
     np.testing.assert_allclose(tables, [tables[0]] * len(tables), 1e-5)
 
 
-@each_family
-def test_solve_and_its_derivative(family, x64):
-    def theta(alpha):
-        found = jlr.solve(X, LABELS[family], family=family, n_classes=count, alpha=alpha, **ROWS)
-        return found.theta
+def solved(family, alpha):
+    count = int(LABELS[family].max()) + 1
+    return jlr.solve(X, LABELS[family], family=family, n_classes=count, alpha=alpha, **ROWS).theta
 
-    count, best = int(LABELS[family].max()) + 1, optimum(family, 3.0, **ROWS)
-    found, change = jax.jvp(theta, (3.0,), (1.0,))
+
+@pytest.mark.parametrize("family", ["probit", "cloglog"])
+def test_a_link_traces_through_solve_and_its_derivative(family, x64):
+    """XLA's losses are checked far into their tails, and `test_solve` runs the probit's loop."""
+    _, change = jax.eval_shape(lambda: jax.jvp(partial(solved, family), (3.0,), (1.0,)))
+    assert (change.shape, change.dtype) == ((4,), np.float64)
+
+
+def test_solve_with_thresholds_and_its_derivative(x64):
+    found, change = jax.jvp(partial(solved, "ordinal"), (3.0,), (1.0,))
+    best, above, below = (optimum("ordinal", alpha, **ROWS) for alpha in (3.0, 3.1, 2.9))
     close(found, best)
-    close(change, (optimum(family, 3.1, **ROWS) - optimum(family, 2.9, **ROWS)) / 0.2)
+    close(change, (above - below) / 0.2)
 
 
 def test_an_ordinal_model_in_a_compiled_fit_and_in_the_pure_functions(x64):
@@ -222,10 +230,11 @@ def test_refusals(options, message):
         jlr.fit(X, LABELS["ordinal"], **options)
 
 
-def test_the_links_far_into_both_tails():
+@pytest.mark.parametrize("run", [lambda function: function, jax.jit], ids=["NumPy", "XLA"])
+def test_the_links_far_into_both_tails(run, x64):
     def found(name, eta, y):
         at = FAMILIES[name], eta[None, None], np.full((1, len(eta)), float(y))
-        return [own[0, 0] for own in derivatives.loss_slope_and_curvature(*at)]
+        return [np.asarray(own)[0, 0] for own in run(derivatives.loss_slope_and_curvature)(*at)]
 
     eta = np.array([-300.0, -35, -8, -4.1, -3.9, -1, 0, 0.5, 3, 6, 35])
     hazard = np.exp(-(eta**2) / 2 - special.log_ndtr(eta)) / (2 * np.pi) ** 0.5

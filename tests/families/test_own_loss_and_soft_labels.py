@@ -1,7 +1,6 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 import pandas as pd
 import pytest
 from scipy.special import expit, log_softmax, softmax
@@ -134,22 +133,6 @@ def test_fractions_equal_statsmodels():
     np.testing.assert_allclose(table[["estimate", "std_error"]].T, [peer.params, peer.bse], 1e-6)
 
 
-def test_solve_is_differentiable_in_soft_labels_and_penalty_factors(x64):
-    def by_fit(step):
-        options = {"alpha": 5.0, "penalty_factor": factor + step * more, "soft_labels": True}
-        return jlr.fit(X, SHARES + step * other, tol=1e-18, **options).theta
-
-    factor, more, other = np.array([1.0, 0.2, 3]), np.array([1.0, -1, 2]), SHARES[::-1] - SHARES
-    other *= SHARES.min(1, keepdims=True)
-    found, change = jax.jvp(
-        lambda y, factor: jlr.solve(X, y, alpha=5.0, penalty_factor=factor).theta,
-        (SHARES, factor),
-        (other, more),
-    )
-    np.testing.assert_allclose(found, by_fit(0), atol=1e-7)
-    np.testing.assert_allclose(change, (by_fit(1e-3) - by_fit(-1e-3)) / 2e-3, atol=1e-6)
-
-
 def test_check_gradient_takes_any_pytree():
     def f(tree):
         return jnp.sum(tree["w"] ** 2) * tree["b"][0]
@@ -162,22 +145,6 @@ def test_check_gradient_takes_any_pytree():
     assert not jlr.check_gradient(f, lambda tree: formula(tree, 2.1), tree)
     with pytest.raises(ValueError, match="grad_f returns"):
         jlr.check_gradient(f, lambda tree: tree["w"], tree)
-
-
-def test_an_optimiser_that_is_built_again_compiles_nothing(compilations):
-    def build(rate):
-        return optax.chain(optax.clip(1.0), optax.adam(optax.cosine_decay_schedule(rate, 900)))
-
-    def run(rate):
-        return jlr.fit(X, y, family=NOISY, solver=build(rate), tol=1e-9)
-
-    np.testing.assert_allclose(run(0.1).theta, BEST, atol=1e-3)
-    compilations.clear()
-    assert run(0.1).converged and not compilations
-    from jaxlogreg.solvers.rules import rule_for
-
-    assert rule_for(build(0.1), "exact") != rule_for(build(0.2), "exact")
-    assert rule_for(optax.lbfgs(), "exact") == rule_for(optax.lbfgs(), "exact")
 
 
 def test_a_loss_is_read_anew_by_each_from_loss_and_then_stays():

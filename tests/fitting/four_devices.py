@@ -41,12 +41,12 @@ def assert_only_sums_cross(program):
 
 
 def fit():
-    errors = np.sqrt(np.diag(np.linalg.inv(derivatives(THETA, X, y)[2])))
-    for kind in (AxisType.Explicit, AxisType.Auto):
-        with mock.patch.object(compiled, "run_compiled", wraps=compiled.run_compiled) as run:
-            model = jlr.fit(*sharded(kind, X, y))
-        np.testing.assert_allclose(model.theta, THETA, atol=1e-7)
-        np.testing.assert_allclose(model.table()["std_error"], errors, rtol=1e-6)
+    """The test of two processes has a mesh of the other kind."""
+    errors, kind = np.sqrt(np.diag(np.linalg.inv(derivatives(THETA, X, y)[2]))), AxisType.Explicit
+    with mock.patch.object(compiled, "run_compiled", wraps=compiled.run_compiled) as run:
+        model = jlr.fit(*sharded(kind, X, y))
+    np.testing.assert_allclose(model.theta, THETA, atol=1e-7)
+    np.testing.assert_allclose(model.table()["std_error"], errors, rtol=1e-6)
     # The very program that ran, whose text needs no second compilation.
     leaves, structure = jax.tree.flatten(run.call_args.args[1:])
     shapes = tuple(getattr(leaf, "shape", ()) for leaf in leaves)
@@ -60,10 +60,11 @@ def fit():
 @jax.enable_x64(True)
 def solve():
     theta_of = jax.jit(lambda X, y: jlr.solve(X, y).theta)
-    for kind in (AxisType.Explicit, AxisType.Auto):
-        program = theta_of.lower(*(data := sharded(kind, X, y)))
-        assert_only_sums_cross(program)
-        np.testing.assert_allclose(theta_of(*data), THETA, atol=1e-7)
+    data = sharded(AxisType.Explicit, X, y)
+    assert_only_sums_cross(theta_of.lower(*data))
+    np.testing.assert_allclose(theta_of(*data), THETA, atol=1e-7)
+    # `solve` makes explicit axes automatic, so from here on the compiler has the same to do.
+    assert theta_of.lower(*sharded(AxisType.Auto, X, y)).out_info.shape == THETA.shape
 
 
 def fit_many():

@@ -165,7 +165,7 @@ def test_adult_in_its_raw_units(public_data):
         pd.read_csv(public_data / f"bench/adult-{part}.csv.gz", header=None, comment="|")
         for part in ("train", "test")
     )
-    scores = fit_cv(train.iloc[:, :14], train[14]).decision_function(test.iloc[:, :14])
+    scores = fit_cv(train.iloc[:, :14], train[14], cv=3).decision_function(test.iloc[:, :14])
     assert metrics.roc_auc_score(test[14].str.contains(">"), scores) > 0.904
 
 

@@ -14,6 +14,7 @@ import jaxlogreg as jlr
 from tests.reference import derivatives, optimum, simulate
 
 ROOT = Path(__file__).parents[2]
+EXAMPLE = ROOT / "examples/distributed_fit.py"
 X, y = simulate(500, 3)
 
 
@@ -34,14 +35,14 @@ def launch(tmp_path):
     """Starts the example as two hosts. The first has fewer rows, and only one of the classes."""
     started = []
 
-    def start():
+    def start(script=EXAMPLE):
         frame = pl.DataFrame(X, ["a", "b", "c"]).with_columns(y=y).sort("y")
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             address = f"127.0.0.1:{probe.getsockname()[1]}"
         for process, rows in enumerate([frame[:123], frame[123:]]):
             rows.write_parquet(file := tmp_path / f"{process}.parquet")
-            command = [sys.executable, ROOT / "examples/distributed_fit.py", file, "--target", "y"]
+            command = [sys.executable, script, file, "--target", "y"]
             command += ["--save", tmp_path / "model.jlr", "--coordinator", address]
             command += ["--processes", "2", "--process", str(process)]
             pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
@@ -67,11 +68,13 @@ def test_two_processes_with_their_own_files_equal_the_fit_in_memory(launch, tmp_
 
 @pytest.mark.parametrize("victim", [0, 1])
 def test_a_killed_process_ends_the_other_and_spares_the_earlier_model(launch, tmp_path, victim):
+    impatient = EXAMPLE.read_text().replace("timeout_seconds=10", "timeout_seconds=4")
+    (script := tmp_path / "fit.py").write_text(impatient)
     (tmp_path / "model.jlr").write_bytes(b"an earlier model")
-    processes = launch()
+    processes = launch(script)
     assert any("holds" in line for line in processes[victim].stderr)
     processes[victim].kill()
     processes[1 - victim].communicate(timeout=30)
     assert processes[1 - victim].returncode != 0
     assert (tmp_path / "model.jlr").read_bytes() == b"an earlier model"
-    assert {file.name for file in tmp_path.iterdir()} == {"0.parquet", "1.parquet", "model.jlr"}
+    assert set(os.listdir(tmp_path)) == {"0.parquet", "1.parquet", "fit.py", "model.jlr"}

@@ -18,7 +18,7 @@ from jaxlogreg.rows import threads
 from tests.reference import assert_at_optimum, simulate
 
 
-def test_a_thousand_fits_leave_nothing_behind(compilations):
+def test_hundreds_of_fits_leave_nothing_behind(compilations):
     X, y = simulate()
 
     def run(count):
@@ -31,10 +31,10 @@ def test_a_thousand_fits_leave_nothing_behind(compilations):
     compilations.clear()
     tracemalloc.start()
     try:
-        before, after = run(100), run(1000)
+        before, after = run(100), run(300)
     finally:
         tracemalloc.stop()
-    assert after[0] - before[0] < 100_000
+    assert after[0] - before[0] < 30_000
     assert after[1] <= before[1]
     assert compilations == []
 

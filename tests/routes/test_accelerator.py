@@ -50,15 +50,16 @@ def lowered_for_cuda(arguments):
 
 
 def test_resident_rows_stay_in_their_buffer_and_dtype(programs):
-    resident = jnp.asarray(X)
+    X, y = simulate(6000, 12)  # as in `test_grid`, which shares the program
+    resident = jnp.asarray(X := X.astype(np.float32))
     model = jlr.fit(resident, jnp.asarray(y), device=SMALL_CARD)
     np.testing.assert_allclose(model.theta, optimum(X, y), atol=1e-7)
     (arguments,) = programs
     assert isinstance(arguments[0], DeviceRows)
     assert arguments[0].X is resident
     text = lowered_for_cuda(arguments)
-    assert "5000x3xf32" in text
-    assert "5000x3xf64" not in text
+    assert "6000x12xf32" in text
+    assert "6000x12xf64" not in text
     np.testing.assert_allclose(
         model.table(cov="HC3")["std_error"], jlr.fit(X, y).table(cov="HC3")["std_error"], rtol=1e-6
     )
@@ -76,18 +77,31 @@ def test_resident_one_vs_all_with_weights_and_offsets(programs):
     lowered_for_cuda(programs[0])
 
 
-def test_resident_lasso_meets_its_conditions():
-    theta = jlr.fit(jnp.asarray(X), y, alpha=150.0, l1_ratio=1.0, device=SMALL_CARD).theta
-    pull = loss_gradient(theta, X.astype(float), y)[1][1:]
-    is_zero = theta[1:] == 0
+def test_a_resident_softmax_lasso_meets_its_conditions():
+    labels = simulate(5000, 3, n_classes=3)[1]
+    model = jlr.fit(jnp.asarray(X), labels, alpha=150.0, l1_ratio=1.0, device=SMALL_CARD)
+    assert (model.plan.route, model.converged) == ("compiled", True)
+    pull = loss_gradient(model.theta, X.astype(float), labels)[1]
+    np.testing.assert_allclose(pull[:, 0], 0, atol=1e-3 * 5000**0.5)
+    pull, coef = pull[:, 1:], model.coef
+    is_zero = coef == 0
     assert is_zero.any()
     assert (abs(pull[is_zero]) <= 150).all()
-    np.testing.assert_allclose(pull[~is_zero], -150 * np.sign(theta[1:][~is_zero]), rtol=1e-4)
+    np.testing.assert_allclose(pull[~is_zero], -150 * np.sign(coef[~is_zero]), rtol=1e-4)
 
 
-@pytest.mark.parametrize("is_sparse", [False, True])
-def test_host_data_is_fitted_in_one_program(programs, is_sparse):
-    data = sparse.random_array((5000, 40), density=0.05, rng=0) if is_sparse else X
+def test_one_vs_all_on_float32_host_data_is_fitted_in_one_program(programs):
+    labels = simulate(5000, 3, n_classes=3)[1]
+    card = Hardware(jax.devices()[0], memory=2**22)  # for all the models, but not all the rows
+    model = jlr.fit(X, labels, alpha=1.0, multiclass="ovr", device=card)
+    for k, theta in enumerate(model.theta):
+        assert_at_optimum(theta, X, labels == k, alpha=1.0)
+    (arguments,) = programs
+    lowered_for_cuda(arguments)
+
+
+def test_sparse_host_data_is_fitted_in_one_program(programs):
+    data = sparse.random_array((5000, 40), density=0.05, rng=0)
     assert_at_optimum(jlr.fit(data, y, alpha=1.0, device=SMALL_CARD).theta, data, y, alpha=1.0)
     (arguments,) = programs
     lowered_for_cuda(arguments)

@@ -18,8 +18,12 @@ from jaxlogreg.planning.hardware import Hardware
 from jaxlogreg.routes import compiled
 from jaxlogreg.rows import programs as rows_programs
 from tests.reference import assert_at_optimum, derivatives, loss_gradient, optimum, simulate
+from tests.strict import strict_modes
 
 CARD = Hardware(jax.devices()[0], memory=2**24)
+"""It takes `FEW_ROWS` in one block, as a CPU does, and so shares the programs of compile=True."""
+SMALL_CARD = Hardware(jax.devices()[0], memory=2**20)
+"""It takes `N_ROWS` in several blocks. `test_accelerator` shares the program of its plain fit."""
 N_ROWS = 6000
 FEW_ROWS = 900
 """Compiled fits have this one shape wherever they can, so that they share their programs."""
@@ -48,7 +52,7 @@ ROUTES = {
     "compiled": (FEW_ROWS, functools.partial(jlr.fit, compile=True), {"route": "compiled"}),
     "device": (
         N_ROWS,
-        lambda X, y, **options: jlr.fit(jnp.asarray(X), y, device=CARD, **options),
+        lambda X, y, **options: jlr.fit(jnp.asarray(X), y, device=SMALL_CARD, **options),
         {"route": "compiled"},
     ),
     "stream": (N_ROWS, lambda X, y, **o: jlr.fit_stream(chunks(X, y), **o), {"route": "stream"}),
@@ -197,8 +201,9 @@ def assert_stationary(theta, X, y, alpha, l1_ratio=0.0):
 
 
 @pytest.mark.parametrize("kind", ["softmax", "ovr", "lasso"])
-@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("route", ["direct", "sampled", "sparse", "stream"])
 def test_every_kind_of_model(route, kind):
+    """Compiled, they are among the wide plans below and in `test_accelerator`."""
     n_rows, fit, plan = ROUTES[route]
     rows, labels = X[:n_rows], y[:n_rows] + (kind != "lasso") * (X[:n_rows, 0] > 1)
     l1_ratio = float(kind == "lasso")
@@ -292,13 +297,32 @@ def test_every_entry_point(run, n_rows, options, route, monkeypatch):
     assert fitted is None or fitted.plan.route == route
 
 
+def test_a_compiled_fit_under_the_strict_modes_of_jax():
+    with strict_modes():
+        run_formula(X[:FEW_ROWS], y[:FEW_ROWS], compile=True)
+
+
+@pytest.mark.parametrize(
+    ("shape", "plan"),
+    [
+        ((40, 600), {"reduction": "rows"}),
+        ((3000, 150), {"metric": "exact", "float32": "early passes"}),
+    ],
+)
+def test_plans_for_wide_data_agree_with_plain_newton_steps(shape, plan):
+    X, y = simulate(*shape)
+    model = jlr.fit(X, y, alpha=2.0)
+    assert_plan(model, plan | {"route": "direct"})
+    assert_stationary(model.theta, X, y, 2.0)
+    least = derivatives(optimum(X, y, alpha=2.0), X, y, alpha=2.0)[0]
+    assert model.cost == pytest.approx(least / len(y), rel=1e-9)
+
+
 @pytest.mark.parametrize(
     ("shape", "options", "plan"),
     [
-        ((40, 600, 2), {"alpha": 2.0}, {"reduction": "rows"}),
         ((300, 400, 2), {"alpha": 6.0, "l1_ratio": 1.0}, {"reduction": "columns"}),
-        ((3000, 150, 2), {"alpha": 2.0}, {"metric": "exact", "float32": "early passes"}),
-        ((3000, 150, 12), {"alpha": 2.0}, {"metric": "pooled", "float32": "early passes"}),
+        ((800, 100, 12), {"alpha": 2.0}, {"metric": "pooled", "float32": "early passes"}),
         ((900, 1700, 2), {"alpha": 30.0}, {"metric": "diagonal", "reduction": None}),
     ],
 )

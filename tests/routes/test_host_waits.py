@@ -1,6 +1,7 @@
 """No plan for an accelerator may make it wait for the host thousands of times.
 
-One-vs-all and batches are counted in `test_accelerator`, which compiles their programs anyway.
+Smooth binary fits, as one-vs-all and in batches, are counted in `test_accelerator`,
+which compiles their programs anyway.
 """
 
 import numpy as np
@@ -17,9 +18,8 @@ X, y = simulate(600, 60)
 NARROW, CLASSES = simulate(600, 15, n_classes=4)
 SPARSE = sparse.random_array((600, 3000), density=0.005, rng=0)
 FITS = {
-    "ridge": (jlr.fit, X, y, {"alpha": 1.0}),
-    "unpenalised": (jlr.fit, X, y, {}),
-    "softmax": (jlr.fit, NARROW, CLASSES, {}),
+    "unpenalised softmax": (jlr.fit, NARROW, CLASSES, {}),
+    "ridge softmax": (jlr.fit, NARROW, CLASSES, {"alpha": 1.0}),
     "sparse": (jlr.fit, SPARSE, y, {"alpha": 1.0}),
     "lasso": (jlr.fit, X, y, {"alpha": 1.0, "l1_ratio": 1}),
     "sparse lasso": (jlr.fit, SPARSE, y, {"alpha": 1.0, "l1_ratio": 1}),
@@ -34,6 +34,7 @@ def test_a_fit_seldom_waits(name):
         fitted = fit(X, y, device=CARD, **options)
     assert np.all(fitted.converged)
     assert np.max(fitted.n_iter) <= waits.total() <= MOST_WAITS
+    assert fitted.cost == pytest.approx(fit(X, y, **options).cost, rel=1e-8)
 
 
 def test_only_loops_of_unknown_length_are_counted():

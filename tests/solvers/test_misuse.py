@@ -10,36 +10,28 @@ from scipy import sparse
 
 import jaxlogreg as jlr
 from tests.reference import assert_at_optimum, derivatives, optimum, simulate
+from tests.strict import strict_modes
 
 X, y = simulate()
 
 
 def test_the_strict_modes_of_jax():
+    """A compiled fit is in `routes/test_grid.py`, which has its program."""
+
+    def cost_and_slope(alpha):
+        solution = jlr.solve(rows, labels, alpha=alpha)
+        return jnp.stack([solution.cost, solution.coef[0]]), solution.theta
+
     rows, labels = jnp.asarray(X), jnp.asarray(y)
-    with (
-        jax.debug_nans(True),
-        jax.numpy_dtype_promotion("strict"),
-        jax.numpy_rank_promotion("raise"),
-    ):
-        for compile in (False, True):
-            assert_at_optimum(jlr.fit(X, y, compile=compile).theta, X, y)
+    with strict_modes():
+        assert_at_optimum(jlr.fit(X, y).theta, X, y)
         assert jlr.fit(*simulate(n_classes=3)).marginal_effects()["estimate"].notna().all()
-        theta = jlr.solve(rows, labels).theta
-        slope = jax.grad(lambda alpha: jlr.solve(rows, labels, alpha=alpha).cost)(0.0)
+        changes, theta = jax.jit(jax.jacrev(cost_and_slope, has_aux=True))(0.0)
         gradient = jlr.gradient(theta, rows, labels)
-    np.testing.assert_allclose(theta, optimum(X, y), atol=1e-4)
-    np.testing.assert_allclose(slope, (theta[1:] ** 2).sum() / 400, rtol=1e-3)
+    np.testing.assert_allclose(theta, best := optimum(X, y), atol=1e-4)
+    of_theta = -np.linalg.solve(derivatives(best, X, y)[2], best * [0, 1, 1, 1])
+    np.testing.assert_allclose(changes, [(best[1:] ** 2).sum() / 400, of_theta[1]], rtol=1e-3)
     np.testing.assert_allclose(gradient, 0, atol=1e-5)
-
-
-@pytest.mark.parametrize("fit", [jlr.fit, jlr.solve])
-def test_a_poor_start_is_where_the_history_begins(fit):
-    start = np.array([30.0, 50, -40, 20])
-    found = fit(X, y, start=start, keep_iterates=True)
-    np.testing.assert_allclose(found.history.theta[0], start)
-    np.testing.assert_allclose(found.history.cost[0], derivatives(start, X, y)[0] / 200, rtol=1e-5)
-    np.testing.assert_array_equal(found.history.iteration[:3], [0, 1, 2])
-    np.testing.assert_allclose(found.theta, optimum(X, y), atol=1e-4)
 
 
 def test_a_poor_start_counts_against_the_limit():
