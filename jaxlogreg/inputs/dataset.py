@@ -61,10 +61,15 @@ class Dataset:
         """One of `WEIGHT_KINDS`, or None without weights."""
         return None if self.weights is None else str(weight_kind(settings, self.weights))
 
-    def column_means(self) -> np.ndarray:
+    def row_weights(self) -> np.ndarray:
+        """A new array of each row's weight times its trials."""
         weights = np.ones(self.X.shape[0])
         for factor in (self.weights, self.trials):
             weights = weights if factor is None else weights * factor
+        return weights
+
+    def column_means(self) -> np.ndarray:
+        weights = self.row_weights()
         weights /= weights.sum()
         with np.errstate(all="ignore"):  # A row without weight may hold anything.
             if arrays.is_sparse(self.X):

@@ -88,10 +88,7 @@ def _stratified(n_folds: int, data: Dataset, groups: np.ndarray | None, seed: in
     """
     if not isinstance(seed, Integral) or seed < 0:
         raise ValueError(f"seed must be a whole number, zero or more, not {seed!r}")
-    y = data.labels.y
-    weights = np.ones(len(y))
-    for factor in (data.weights, data.trials):
-        weights = weights if factor is None else weights * factor
+    y, weights = data.labels.y, data.row_weights()
     rows = np.flatnonzero(weights)
     y, weights = y[rows], weights[rows]
     unit = np.arange(len(rows))
