@@ -10,7 +10,7 @@ import numpy as np
 from jaxlogreg.inference import low_rank
 from jaxlogreg.inference.averages import Averages
 from jaxlogreg.inference.changes import Sides, read_changes, sides
-from jaxlogreg.inference.clusters import crossed, read_labels
+from jaxlogreg.inference.clusters import read_labels
 from jaxlogreg.inference.estimable import moves_along
 from jaxlogreg.inference.fitted import Fitted
 from jaxlogreg.inference.robust import Chosen
@@ -18,6 +18,7 @@ from jaxlogreg.inference.scenarios import Scenario, label_columns, read_grid
 from jaxlogreg.inference.table import Columns, wald_columns
 from jaxlogreg.inference.training import Training
 from jaxlogreg.inference.variables import TrainingVariables, refuse_absorbed
+from jaxlogreg.tabular.codes import crossed
 
 SCALES = ("difference", "ratio", "odds_ratio")
 

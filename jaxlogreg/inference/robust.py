@@ -1,6 +1,5 @@
 """The covariance that `cov=` and `cluster=` ask for, as R's sandwich package defines them."""
 
-import re
 import warnings
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -32,12 +31,6 @@ class Chosen(NamedTuple):
     description: str
     known: Statistics
     df: float = np.inf
-
-
-def error_df(description: str) -> float:
-    """For the heading of a summary, which has only the description."""
-    found = re.search(r"t on (\d+) df$", description)
-    return float(found[1]) if found else np.inf
 
 
 def default_kind(statistics: Statistics) -> str:

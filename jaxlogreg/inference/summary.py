@@ -11,7 +11,6 @@ from jaxlogreg.inference.display import Summary
 from jaxlogreg.inference.distributions import ChiSquare
 from jaxlogreg.inference.fitted import Fitted, shown_columns
 from jaxlogreg.inference.labels import readable_labels
-from jaxlogreg.inference.robust import error_df
 from jaxlogreg.inference.statistics import has_errors
 from jaxlogreg.inference.table import (
     Columns,
@@ -49,7 +48,7 @@ def summarise(model: Fitted, options: TableOptions) -> Summary:
     is_plain = options.cov is None and not options.has_design and options.ci == "wald"
     is_ordinary = bool(has_errors(model.result, known.is_penalised).any())
     has_any = is_ordinary and not known.is_ambiguous[0]
-    columns, kind = term_table(model, options, with_errors=has_any or not is_plain)
+    columns, kind, df = term_table(model, options, with_errors=has_any or not is_plain)
     labels = np.array([own.text for own in readable_labels(model)], object)
     columns["term"] = np.resize(labels[shown_columns(model)], len(columns["term"]))
     notes = list(_notes(model, options, labels))
@@ -68,9 +67,7 @@ def summarise(model: Fitted, options: TableOptions) -> Summary:
         method = "Wald" if options.ci == "wald" else "profile likelihood"
         method += ", of the log-odds and of the odds ratio (OR)" * model.family.has_odds
         about.append(("Intervals", f"{100 * options.level:g}% {method}"))
-    cells = _cells(
-        columns, options.level, has_any, model.family, "z" if error_df(kind) == np.inf else "t"
-    )
+    cells = _cells(columns, options.level, has_any, model.family, "z" if df == np.inf else "t")
     measures = list(_measures(model, kind))
     title = group_summary.title(model) + " with Firth's bias reduction" * bool(
         model.result.is_firth[0]

@@ -105,15 +105,15 @@ def arranged(numbers: Columns, model: Any, reference: int | None) -> Columns:
 
 def term_table(
     model: Fitted, options: TableOptions, with_errors: bool = True
-) -> tuple[Columns, str]:
-    """The columns, and what kind of standard errors they hold."""
-    numbers, kind = term_numbers(model, options, with_errors)
-    return arranged(numbers, model, reference_index(model, options.reference)), kind
+) -> tuple[Columns, str, float]:
+    """The columns, what kind of standard errors they hold, and the degrees of freedom of those."""
+    numbers, kind, df = term_numbers(model, options, with_errors)
+    return arranged(numbers, model, reference_index(model, options.reference)), kind, df
 
 
 def term_numbers(
     model: Fitted, options: TableOptions, with_errors: bool = True
-) -> tuple[Columns, str]:
+) -> tuple[Columns, str, float]:
     """As `term_table`, with each column still (M, K, 1 + d)."""
     known, reference = model.fit_statistics, reference_index(model, options.reference)
     std_error, kind, df = known.std_errors, robust.default_kind(known), known.error_df
@@ -133,7 +133,7 @@ def term_numbers(
                 "with robust errors, clusters, sampling weights or another reference"
             )
         numbers |= profile_columns(model, numbers, options.level, options.data)
-    return numbers, kind
+    return numbers, kind, df
 
 
 def odds_ratios(columns: Columns) -> Columns:

@@ -60,7 +60,7 @@ class Inferring:
     def odds_ratios(self: Any, *options: Any, **named: Any) -> Any:
         """`table`, with its options, on the scale of odds. A threshold has no row."""
         require_odds(self)
-        columns, _ = table.term_table(self, table_options(*options, **named))
+        columns = table.term_table(self, table_options(*options, **named))[0]
         ratios = table.odds_ratios(columns)
         return table.as_frame({name: own[self.family.n_cuts :] for name, own in ratios.items()})
 

@@ -85,7 +85,7 @@ def compare(
     terms: dict[tuple[str, str], dict[str, list[str]]] = {}
     statistics: dict[str, list[str]] = {}
     for place, model in enumerate(models.values()):
-        numbers, kind = term_numbers(model, TableOptions(level=level))
+        numbers, kind, _ = term_numbers(model, TableOptions(level=level))
         for key, label, cell in _entries(model, numbers, as_odds, digits):
             terms.setdefault(key, {}).setdefault(label, [""] * len(models))[place] = cell
         for label, cell in _statistics(model, kind):
