@@ -22,8 +22,8 @@ from jaxlogreg.cli.training import (
 lazy from jaxlogreg.cli.findings import Findings
 lazy from jaxlogreg.cli.outcomes import of_rows, of_training
 lazy from jaxlogreg.inference.statistics import has_errors
-lazy from jaxlogreg.inputs.dataset import require_weight_kind, weight_kind
 lazy from jaxlogreg.inputs.settings import Settings
+lazy from jaxlogreg.inputs.weights import require_weight_kind, weight_kind
 lazy from jaxlogreg.results.outcomes import Outcomes
 
 _PER_ROW = ("weights", "offset")

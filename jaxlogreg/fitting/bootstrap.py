@@ -11,11 +11,13 @@ from jaxlogreg.fitting.many import fit_members
 from jaxlogreg.fitting.single import fit_dataset
 from jaxlogreg.inference.clusters import read_design
 from jaxlogreg.inference.table import arranged, as_frame, found_estimates
-from jaxlogreg.inputs.dataset import Dataset, read_data, require_weight_kind
+from jaxlogreg.inputs.dataset import Dataset
 from jaxlogreg.inputs.member_labels import MemberLabels
 from jaxlogreg.inputs.members import OFFSET_NEEDS_TWO_CLASSES, Members
 from jaxlogreg.inputs.problem import check_total_size
+from jaxlogreg.inputs.reading import read_data
 from jaxlogreg.inputs.settings import Settings
+from jaxlogreg.inputs.weights import require_weight_kind
 from jaxlogreg.results.model import Model
 from jaxlogreg.results.models import Models
 from jaxlogreg.tabular.codes import coded

@@ -24,8 +24,9 @@ from jaxlogreg.fitting.scoring import (
 from jaxlogreg.fitting.single import fit_dataset
 from jaxlogreg.inference.scores import CrossValidation
 from jaxlogreg.inputs.alignment import require_aligned
-from jaxlogreg.inputs.dataset import Dataset, read_data
+from jaxlogreg.inputs.dataset import Dataset
 from jaxlogreg.inputs.folds import Fold, read_folds
+from jaxlogreg.inputs.reading import read_data
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.planning.hardware import on_device
 from jaxlogreg.planning.problem import Problem

@@ -7,8 +7,9 @@ import numpy as np
 
 from jaxlogreg.inference import robust
 from jaxlogreg.inference.clusters import read_design
-from jaxlogreg.inputs.dataset import Dataset, require_weight_kind
+from jaxlogreg.inputs.dataset import Dataset
 from jaxlogreg.inputs.settings import Settings
+from jaxlogreg.inputs.weights import require_weight_kind
 from jaxlogreg.results.model import Model
 
 ERROR_OPTIONS = ("cov", "cluster", "survey_strata")

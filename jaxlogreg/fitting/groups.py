@@ -12,9 +12,10 @@ lazy import pandas as pd
 from jaxlogreg.fitting.many import fit_kinds
 from jaxlogreg.groups.tiles import sort_by_group
 from jaxlogreg.inputs.arrays import SomeRows
-from jaxlogreg.inputs.dataset import Dataset, read_arrays, read_formula, refuse_groups
+from jaxlogreg.inputs.dataset import Dataset
 from jaxlogreg.inputs.member_labels import MemberLabels, encode_member_labels
 from jaxlogreg.inputs.members import OFFSET_NEEDS_TWO_CLASSES, Members
+from jaxlogreg.inputs.reading import read_arrays, read_formula, refuse_groups
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.results.mixed import MixedModels
 from jaxlogreg.results.models import Models

@@ -8,8 +8,9 @@ import numpy as np
 from jaxlogreg.engine.paths import SMALLEST_L1_RATIO, largest_alpha, solve_path
 from jaxlogreg.fitting import reporting
 from jaxlogreg.inputs.arrays import as_numbers, require_finite
-from jaxlogreg.inputs.dataset import Dataset, read_data
+from jaxlogreg.inputs.dataset import Dataset
 from jaxlogreg.inputs.problem import check_total_size
+from jaxlogreg.inputs.reading import read_data
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.planning.hardware import on_device
 from jaxlogreg.planning.problem import Problem

@@ -15,8 +15,9 @@ from jaxlogreg.inference.sums import information
 from jaxlogreg.inference.table import found_estimates
 from jaxlogreg.inputs.alignment import require_aligned
 from jaxlogreg.inputs.arrays import as_matrix, is_sparse
-from jaxlogreg.inputs.dataset import read_arrays, refuse_tracers, require_weight_kind
+from jaxlogreg.inputs.reading import read_arrays, refuse_tracers
 from jaxlogreg.inputs.settings import Settings
+from jaxlogreg.inputs.weights import require_weight_kind
 from jaxlogreg.planning.hardware import on_device
 from jaxlogreg.planning.problem import Problem
 from jaxlogreg.planning.result import Result

@@ -14,14 +14,9 @@ from jaxlogreg.fitting.grouped import fit_grouped
 from jaxlogreg.fitting.resident import fit_resident
 from jaxlogreg.fitting.start import read_start
 from jaxlogreg.inputs.arrays import from_dlpack
-from jaxlogreg.inputs.dataset import (
-    Dataset,
-    read_arrays,
-    read_formula,
-    read_grouped,
-    refuse_tracers,
-)
+from jaxlogreg.inputs.dataset import Dataset
 from jaxlogreg.inputs.keywords import checking_keywords
+from jaxlogreg.inputs.reading import read_arrays, read_formula, read_grouped, refuse_tracers
 from jaxlogreg.inputs.resident import stays_on_device
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.results.model import Model

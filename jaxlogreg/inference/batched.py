@@ -8,9 +8,10 @@ import numpy as np
 from jaxlogreg.engine.batches import Batch, map_groups
 from jaxlogreg.inference.statistics import Statistics
 from jaxlogreg.inference.training import measure_problem
-from jaxlogreg.inputs.dataset import Dataset, weight_kind
+from jaxlogreg.inputs.dataset import Dataset
 from jaxlogreg.inputs.members import Members
 from jaxlogreg.inputs.settings import Settings
+from jaxlogreg.inputs.weights import weight_kind
 from jaxlogreg.planning.hardware import ON_HOST
 from jaxlogreg.planning.problem import Problem
 from jaxlogreg.planning.result import Result

@@ -7,10 +7,11 @@ import numpy as np
 
 from jaxlogreg.families import Family
 from jaxlogreg.inference.statistics import Statistics, has_errors
-from jaxlogreg.inputs.dataset import Dataset, require_weight_kind
+from jaxlogreg.inputs.dataset import Dataset
 from jaxlogreg.inputs.grouping import KINDS
 from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.inputs.settings import Settings
+from jaxlogreg.inputs.weights import require_weight_kind
 from jaxlogreg.planning.result import Result
 from jaxlogreg.tabular.levels import plain_level
 

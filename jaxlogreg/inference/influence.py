@@ -12,7 +12,7 @@ from jaxlogreg.inference.fitted import Fitted, refuse_groups, require_errors
 from jaxlogreg.inference.robust import with_matrices
 from jaxlogreg.inference.rowwise import RowFit, discounted
 from jaxlogreg.inference.training import training_data
-from jaxlogreg.inputs.dataset import require_weight_kind
+from jaxlogreg.inputs.weights import require_weight_kind
 from jaxlogreg.rows.threads import Arithmetic
 
 RESIDUALS = ("deviance", "pearson", "response")

@@ -20,7 +20,7 @@ from jaxlogreg.inference.table import (
     term_table,
 )
 from jaxlogreg.inference.training import ChangedData
-from jaxlogreg.inputs.dataset import AMBIGUOUS_WEIGHTS
+from jaxlogreg.inputs.weights import AMBIGUOUS_WEIGHTS
 from jaxlogreg.solvers.status import Status
 
 MOST_PENALISED_ROWS = 200

@@ -11,8 +11,9 @@ from scipy.special import gammaln
 from jaxlogreg.inference.fitted import Fitted
 from jaxlogreg.inference.statistics import Statistics, fitted_loss, measure
 from jaxlogreg.inputs.alignment import require_aligned
-from jaxlogreg.inputs.dataset import (
-    Dataset,
+from jaxlogreg.inputs.dataset import Dataset
+from jaxlogreg.inputs.grouping import used_rows
+from jaxlogreg.inputs.reading import (
     assemble,
     eager,
     missing_groups,
@@ -20,7 +21,6 @@ from jaxlogreg.inputs.dataset import (
     read_arrays,
     read_grouped,
 )
-from jaxlogreg.inputs.grouping import used_rows
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.objective import terms
 from jaxlogreg.planning.problem import Problem, dense_if_cheap

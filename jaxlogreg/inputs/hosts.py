@@ -12,10 +12,12 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxlogreg.inputs import arrays
 from jaxlogreg.inputs.alignment import require_aligned
-from jaxlogreg.inputs.dataset import WEIGHT_KINDS, Dataset, assemble, class_factors
+from jaxlogreg.inputs.dataset import Dataset
 from jaxlogreg.inputs.labels import MAX_CLASSES
+from jaxlogreg.inputs.reading import assemble
 from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.inputs.settings import Settings
+from jaxlogreg.inputs.weights import WEIGHT_KINDS, class_factors
 
 
 def shard_rows(X: Any, y: Any, weights: Any = None) -> tuple[Any, Any, Any]:

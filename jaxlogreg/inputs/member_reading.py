@@ -8,13 +8,14 @@ import numpy as np
 
 from jaxlogreg.inputs.alignment import require_aligned
 from jaxlogreg.inputs.arrays import as_matrix, as_numbers, from_dlpack, is_sparse
-from jaxlogreg.inputs.dataset import check_frequencies, read_features
 from jaxlogreg.inputs.device_stack import DeviceStack, model_homes
 from jaxlogreg.inputs.labels import ranking
 from jaxlogreg.inputs.member_labels import encode_member_labels
 from jaxlogreg.inputs.members import OFFSET_NEEDS_TWO_CLASSES, Members
+from jaxlogreg.inputs.reading import read_features
 from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.inputs.settings import Settings
+from jaxlogreg.inputs.weights import check_frequencies
 from jaxlogreg.tabular.frames import collected, column_names, column_values, is_frame
 
 

@@ -11,8 +11,9 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 from jaxlogreg.inputs import arrays
 from jaxlogreg.inputs.alignment import require_aligned
-from jaxlogreg.inputs.dataset import Dataset, assemble, check_features
+from jaxlogreg.inputs.dataset import Dataset
 from jaxlogreg.inputs.problem import standardized
+from jaxlogreg.inputs.reading import assemble, check_features
 from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.planning import hardware

@@ -6,18 +6,13 @@ from typing import Any
 import numpy as np
 
 from jaxlogreg.inputs.chunks import Chunk, ChunkReader
-from jaxlogreg.inputs.dataset import (
-    WEIGHT_KINDS,
-    Dataset,
-    check_features,
-    check_frequencies,
-    class_factors,
-    weight_kind,
-)
+from jaxlogreg.inputs.dataset import Dataset
 from jaxlogreg.inputs.labels import encode_labels
+from jaxlogreg.inputs.reading import check_features
 from jaxlogreg.inputs.reservoir import Reservoir
 from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.inputs.settings import Settings
+from jaxlogreg.inputs.weights import WEIGHT_KINDS, check_frequencies, class_factors, weight_kind
 from jaxlogreg.objective.terms import Totals
 from jaxlogreg.planning.problem import Problem, dense_if_cheap
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxlogreg.inputs.dataset import pandas_index
+from jaxlogreg.inputs.reading import pandas_index
 from jaxlogreg.tabular.frames import column_values
 
 _WANTED = "Models are picked by a position, a slice, a list of positions or a boolean mask"

@@ -18,8 +18,9 @@ from jaxlogreg.engine.batches import solve_problem
 from jaxlogreg.families import family_for
 from jaxlogreg.fitting import reporting
 from jaxlogreg.inputs.arrays import as_amounts, as_column, as_numbers
-from jaxlogreg.inputs.dataset import Dataset, read_features
+from jaxlogreg.inputs.dataset import Dataset
 from jaxlogreg.inputs.labels import Labels
+from jaxlogreg.inputs.reading import read_features
 from jaxlogreg.inputs.settings import Settings
 from jaxlogreg.planning.hardware import name_of
 from jaxlogreg.planning.problem import Problem

@@ -7,8 +7,8 @@ from sklearn import metrics, model_selection
 
 import jaxlogreg as jlr
 from jaxlogreg.fitting.cross_validation import fit_cv
-from jaxlogreg.inputs.dataset import read_arrays
 from jaxlogreg.inputs.folds import read_folds
+from jaxlogreg.inputs.reading import read_arrays
 from jaxlogreg.inputs.settings import Settings
 from tests.reference import derivatives, loss_gradient, optimum, simulate
 

@@ -10,10 +10,10 @@ import numpy as np
 from jaxlogreg.families import Family
 from jaxlogreg.inference.scores import CrossValidation
 from jaxlogreg.inference.statistics import Statistics
-from jaxlogreg.inputs.dataset import WEIGHT_KINDS
 from jaxlogreg.inputs.grouping import KINDS, Grouping
 from jaxlogreg.inputs.schema import Schema
 from jaxlogreg.inputs.settings import Settings
+from jaxlogreg.inputs.weights import WEIGHT_KINDS
 from jaxlogreg.planning.result import Result
 from jaxlogreg.results.storage.archive import FIRST_KINDS, Arrays, read_archive
 from jaxlogreg.results.storage.labels import read_labels
