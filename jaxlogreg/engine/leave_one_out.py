@@ -4,7 +4,8 @@ From the fit to all rows, one Newton step estimates the fit without each of them
 effect on the row's own prediction needs only the row's leverage.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import reduce
 from itertools import combinations_with_replacement
 from typing import Any
 
@@ -12,10 +13,10 @@ import numpy as np
 lazy from scipy import sparse
 
 from jaxlogreg.families import derivatives
+from jaxlogreg.planning.partition import BLOCK_ELEMENTS
 from jaxlogreg.planning.plan import MAX_DENSE_PARAMETERS
 from jaxlogreg.planning.problem import Problem
-
-BLOCK_ELEMENTS = 2**20
+from jaxlogreg.rows.threads import in_threads
 
 
 class LeaveOneOut:
@@ -43,25 +44,32 @@ class LeaveOneOut:
         n_outputs, at = eta.shape[1], (self.family, eta.T[None], y.astype(np.float64))
         slopes = derivatives.loss_and_slope(*at)[1][0].T
         curvature = derivatives.curvature(*at)[0].T.reshape(-1, n_outputs, n_outputs)
-        inverse, eta = self._inverse_hessian(curvature, alpha), eta.copy()
-        for rows, Z in self._blocks(n_outputs):
+        inverse = self._inverse_hessian(curvature, alpha)
+
+        def change(rows: slice, Z: Any) -> np.ndarray:
             spread = np.empty((Z.shape[0], n_outputs, n_outputs))
             for k, m in combinations_with_replacement(range(n_outputs), 2):
                 spread[:, k, m] = spread[:, m, k] = (Z * (Z @ inverse[k, :, m])).sum(1)
             spread *= self.removed[rows, None, None]
             # A row that alone fixes a coefficient has leverage 1.
+            if n_outputs == 1:
+                return slopes[rows] * (spread / (1 + 1e-12 - curvature[rows] * spread))[:, 0]
             remaining = (1 + 1e-12) * np.eye(n_outputs) - curvature[rows] @ spread
-            eta[rows] += (spread @ np.linalg.solve(remaining, slopes[rows, :, None]))[..., 0]
-        return eta
+            return (spread @ np.linalg.solve(remaining, slopes[rows, :, None]))[..., 0]
+
+        return eta + np.concatenate(list(self._by_block(change)))
 
     def _inverse_hessian(self, curvature: np.ndarray, alpha: float) -> np.ndarray:
         n_outputs, width = curvature.shape[1], len(self.ridge)
-        hessian = np.zeros((n_outputs, width, n_outputs, width))
-        for rows, Z in self._blocks(n_outputs):
+
+        def part(rows: slice, Z: Any) -> np.ndarray:
+            found = np.empty((n_outputs, width, n_outputs, width))
             for k, m in combinations_with_replacement(range(n_outputs), 2):
                 weights = self.weights[rows] * curvature[rows, k, m]
-                hessian[k, :, m] += _dense(Z.T @ (Z * weights[:, None]))
-                hessian[m, :, k] = hessian[k, :, m]
+                found[k, :, m] = found[m, :, k] = _dense(Z.T @ (Z * weights[:, None]))
+            return found
+
+        hessian = reduce(np.add, self._by_block(part))
         flat = hessian.reshape(n_outputs * width, -1)
         flat[np.diag_indices_from(flat)] += alpha * np.tile(self.ridge, n_outputs)
         by_column = np.where(flat.diagonal() > 0, flat.diagonal(), np.inf) ** -0.5
@@ -69,15 +77,20 @@ class LeaveOneOut:
         # Softmax intercepts, and unpenalised dependent columns, make it singular.
         return (np.linalg.pinv(flat * scale, 1e-13, hermitian=True) * scale).reshape(hessian.shape)
 
-    def _blocks(self, n_outputs: int) -> Iterator[tuple[slice, Any]]:
-        step = max(BLOCK_ELEMENTS // max(len(self.ridge), n_outputs**2), 256)
-        for first in range(0, len(self.weights), step):
-            X = self.X[first : first + step]
+    def _by_block(self, work: Callable[[slice, Any], np.ndarray]) -> Iterator[np.ndarray]:
+        """`work(rows, Z)` in threads."""
+        n_outputs, width = self.family.n_outputs, len(self.ridge)
+        step = max(BLOCK_ELEMENTS // max(width, n_outputs**2), 2 * width)
+
+        def run(first: int) -> np.ndarray:
+            X, rows = self.X[first : first + step], slice(first, first + step)
             ones = np.full((X.shape[0], 1), float(self.has_intercept))
             if isinstance(X, np.ndarray):
-                yield slice(first, first + step), np.hstack([ones, X - self.center])
-            else:
-                yield slice(first, first + step), sparse.csr_array(sparse.hstack([ones, X]))
+                return work(rows, np.hstack([ones, X - self.center]))
+            return work(rows, sparse.csr_array(sparse.hstack([ones, X])))
+
+        firsts = range(0, len(self.weights), step)
+        return (in_threads if len(firsts) > 1 else map)(run, firsts)
 
 
 def _row_space(X: Any, center: Any, ridge: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

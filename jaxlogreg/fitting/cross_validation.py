@@ -211,7 +211,8 @@ def _leave_one_out(
         # One copy leaves at a time, as it would if the rows were repeated.
         removed = weights / np.maximum(data.weights, 1)
         count = data.weights[weights > 0].sum()
-    leave_one_out = LeaveOneOut(problem, removed)
+    with Arithmetic():
+        leave_one_out = LeaveOneOut(problem, removed)
     result = solve_path(problem, settings, alphas)
     reporting.raise_for_bad_data(result.status, data)
     reporting.warn_about_batch(result.status.reshape(len(alphas), -1).max(1))
@@ -219,11 +220,11 @@ def _leave_one_out(
     summaries, family = [], settings.family_for(len(data.labels.classes))
     shares = class_shares(y, family)
     for alpha, theta in zip(alphas, thetas, strict=True):
-        eta = predictors(data.X, theta, data.offset)
-        for index, own in enumerate(np.split(np.arange(eta.shape[2]), problem.n_models)):
-            eta[:, 0, own] = leave_one_out.predictors(
-                eta[:, 0, own], problem.single(index).y, alpha
-            )
+        with Arithmetic():
+            eta = predictors(data.X, theta, data.offset)
+            for index, own in enumerate(np.split(np.arange(eta.shape[2]), problem.n_models)):
+                labels = problem.single(index).y
+                eta[:, 0, own] = leave_one_out.predictors(eta[:, 0, own], labels, alpha)
         scores = outcomes(family, eta[:, 0], shares, weights).by_row(scoring)[:, None]
         summaries.append(mean_and_error(scores, weights, count))
     mean, error = np.hstack(summaries)

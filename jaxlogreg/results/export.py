@@ -7,6 +7,8 @@ lazy from sklearn.linear_model import LogisticRegression
 lazy from sklearn.multiclass import OneVsRestClassifier
 lazy from sklearn.preprocessing import LabelBinarizer
 
+from jaxlogreg.extras import import_extra
+
 
 def to_sklearn(model: Any) -> Any:
     """A fitted estimator with the predictions of `model`, whose features must be plain numbers.
@@ -14,6 +16,7 @@ def to_sklearn(model: Any) -> Any:
     It is a `LogisticRegression`, or for one-vs-all a `OneVsRestClassifier` of them. Its classes
     are sorted, as scikit-learn's always are. Only the predictions carry over, not the options.
     """
+    import_extra("sklearn", "to_sklearn")
     schema, encoder = model.schema, model.schema.encoder
     if model.family.kind not in ("binary", "softmax", "one-vs-all") or schema.grouping:
         raise ValueError("scikit-learn's estimator is a plain logit, which this model is not")
