@@ -15,8 +15,8 @@ def coded(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             present = np.bincount(shifted) > 0
             codes = (np.cumsum(present, dtype=np.int32) - 1)[shifted]
             return codes, (np.flatnonzero(present) + low).astype(values.dtype)
-    levels, codes = np.unique(values, return_inverse=True)
-    return codes, levels
+    levels, places = np.unique(values, return_inverse=True)
+    return places, levels
 
 
 def crossed(parts: Sequence[np.ndarray]) -> np.ndarray:
