@@ -74,7 +74,7 @@ class Tally(NamedTuple):
     idle: Array
     strikes: Array
     best_conditioning: Array
-    has_diverged: Array
+    diverged_at: Array
 
 
 class Evidence(NamedTuple):
@@ -141,7 +141,7 @@ class Judge:
     def new_tally(self) -> Tally:
         zero, unknown = self.filled(0), self.filled(np.inf)
         none = self.each.integers(zero)
-        return Tally(none, unknown, unknown, none, none, zero, zero > 0)
+        return Tally(none, unknown, unknown, none, none, zero, unknown)
 
     def count_step(self, tally: Tally, stepped: Array, cost: Array, gap: Array) -> Tally:
         where = self.each.where
@@ -154,7 +154,7 @@ class Judge:
             where(lower_cost | lower_gap, 0, tally.idle + stepped),
             tally.strikes,
             tally.best_conditioning,
-            tally.has_diverged,
+            tally.diverged_at,
         )
 
     def target_gap(self, tally: Tally, cost: Array) -> Array:
@@ -192,8 +192,9 @@ class Judge:
         diverging = seen.is_flat & ((move >= DIVERGING_MOVE) | lost_direction)
         has_vanished = self.has_vanished(seen.cost)
         is_seen = diverging & each.logical_not(lost_direction)
-        # If there is much to gain again, what seemed to diverge was a far row that has let go.
-        has_diverged = (tally.has_diverged & seen.is_flat) | is_seen | has_vanished
+        diverged_at = where(is_seen, seen.cost, tally.diverged_at)
+        # If the cost has fallen much since, what seemed to diverge was a far row that has let go.
+        has_diverged = self.nearly_flat(seen.cost, (diverged_at - seen.cost) / 100)
         is_final = lost_direction | has_vanished  # more rounds can show no more
         added = where(is_final, STRIKES_FOR_SEPARATION // 3, 1)
         added = where(seen.gap < limits.least_gap * seen.cost, STRIKES_FOR_SEPARATION, added)
@@ -212,5 +213,5 @@ class Judge:
         broken = where(tally.n_iter == 0, Status.INVALID, Status.STALLED)
         status = where(each.isfinite(seen.cost + seen.gap), status, broken)
         status = where(seen.conditioning < limits.min_conditioning, Status.ILL_CONDITIONED, status)
-        tally = tally._replace(strikes=strikes, best_conditioning=best, has_diverged=has_diverged)
+        tally = tally._replace(strikes=strikes, best_conditioning=best, diverged_at=diverged_at)
         return each.integers(status), tally
