@@ -24,6 +24,8 @@ from jaxlogreg.solvers.stopping import STRIKES_FOR_SEPARATION
 
 MOST_PUSHES = 12
 """Each further fit moves the diverging cells on by a margin of 1 or more."""
+MOST_PARTNERS = 8
+"""Of the columns that others depend on, this many of the largest are searched for far values."""
 SAME_COST = 1e-12
 """Two fits' costs that differ by this share differ only by rounding."""
 
@@ -72,8 +74,12 @@ def _without_aliased(
         result.status[:], result.theta[:] = Status.INVALID, np.nan  # squares have underflowed
         return problem, result
     varies = gram.diagonal() > gram[0, 0] * rounding_noise(objective.center)[0]
-    dependent = aliasing.dependent_columns(gram * varies * varies[:, None], is_bare[places])
-    suspects = np.flatnonzero(dependent & varies & (not problem.is_grouped))
+    dependent, basis = aliasing.null_space(gram * varies * varies[:, None], is_bare[places])
+    # A code such as 999999999 also makes a later column, which flags its rows, look dependent.
+    partners = np.flatnonzero(basis.any(1) & ~dependent)
+    is_suspect = dependent & varies
+    is_suspect[partners[np.argsort(-gram.diagonal()[partners])[:MOST_PARTNERS]]] = True
+    suspects = np.flatnonzero(is_suspect & (not problem.is_grouped))
     if (tamed := tamed_sum(objective, suspects, terms.gram)) is not None:
         gram = objective.gram(tamed)[0]
         dependent = aliasing.dependent_columns(gram * varies * varies[:, None], is_bare[places])
@@ -181,7 +187,8 @@ def _with_verdict(problem: Problem, options: Options, result: Result) -> Result:
             more = data.suspects(rest.theta[0]) & ~suspects
             if more.any() or rest.status[0] != Status.SEPARATED:
                 break
-        if rest.status[0] == Status.CONVERGED:
+        # A fit can seem to converge where rounding hides a direction, but its cells still show it.
+        if rest.status[0] == Status.CONVERGED and not more.any():
             break
         suspects = suspects | more if more.any() else data.all
 

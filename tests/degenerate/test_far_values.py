@@ -172,3 +172,11 @@ def test_standardising_does_not_blow_up_rounding():
 def test_a_column_outside_the_range_of_scales_is_refused(scale):
     with pytest.raises(ValueError, match="squares"):
         jlr.fit(X * [1, scale, 1], y)
+
+
+def test_a_flag_for_the_rows_with_a_far_code_is_not_aliased():
+    """The flag takes up whatever the code is, so zero in its place gives the same slope."""
+    flag = np.arange(len(y)) < 20
+    coded, plain = (jlr.fit(np.c_[np.where(flag, code, X[:, 0]), flag], y) for code in (1e7, 0))
+    assert coded.converged
+    np.testing.assert_allclose(coded.coef[0], plain.coef[0], 1e-4)

@@ -150,12 +150,15 @@ class Cost:
 
     def is_separated(self):
         """Whether some direction without a penalty widens a margin and narrows none."""
-        margins = self.margins()
+        margins, is_bare = self.margins(), self.lasso + self.ridge == 0
+        # One parameter may show it exactly, by a gain that the program would lose in a far row.
+        is_one_way = (margins >= 0).all(0) | ((margins <= 0).all(0) & np.isinf(self.lower))
+        if (is_bare & is_one_way & margins.any(0)).any():
+            return True
         margins = margins / [
             np.quantile(abs(column[column != 0]), 0.5, method="lower") if column.any() else 1
             for column in margins.T
         ]
-        is_bare = self.lasso + self.ridge == 0
         margins = margins[:, is_bare] / abs(margins[:, is_bare]).max(1, keepdims=True)
         bounds = np.column_stack([np.maximum(self.lower, -1), np.ones_like(self.lower)])
         used = np.arange(0, len(margins), -(-len(margins) // 500))

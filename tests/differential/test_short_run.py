@@ -51,6 +51,7 @@ def test_the_judge_notices_wrong_verdicts(family):
         (10270, "3 classes, bounds, fit, rare level", "separated"),
         (11664, "3 classes, ridge, solve, rare level, far value", "converged"),
         (14857, "3 classes, bounds, sparse, near dependence", "separated"),
+        (1057472, "3 classes, none, stream, rare level, offset, far value", "separated"),
         (522591, "firth, sparse, square, rare level, offset", "converged"),
     ],
 )
@@ -118,3 +119,10 @@ def test_a_separated_softmax_within_bounds_does_not_drift_into_convergence():
     ((_, wrong, about),) = verdicts(21, is_large=True)
     assert "3 classes, bounds, stream, rare level" in about
     assert wrong is None
+
+
+@pytest.mark.filterwarnings("ignore::jaxlogreg.SeparationWarning")
+def test_a_fit_that_rounding_ends_does_not_prove_that_rows_overlap():
+    problem = replace(draw(1025722), route="fit")
+    (found,) = fits(problem)
+    assert (found[2], fault(problem, *found)) == ("separated", None)
