@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from jaxlogreg.cholesky import rounding_level
 from jaxlogreg.degenerate import aliasing
 from jaxlogreg.degenerate.cells import Cells, cells_of
 from jaxlogreg.degenerate.divergence import with_divergence
@@ -19,6 +20,7 @@ from jaxlogreg.planning.result import Result
 from jaxlogreg.routes.attempt import attempt
 from jaxlogreg.routes.direct import objective_of
 from jaxlogreg.routes.stream import Stream
+from jaxlogreg.solvers.metric import exact_metric
 from jaxlogreg.solvers.status import Status
 from jaxlogreg.solvers.stopping import STRIKES_FOR_SEPARATION
 
@@ -103,7 +105,11 @@ def _settle_one(problem: Problem, options: Options, result: Result) -> Result:
     if not problem.family.is_likelihood:  # its loss need not vanish on separated rows
         whole = None
     if whole is not None and not problem.job.has_prior:
+        is_doubtful = result.status[0] == Status.ILL_CONDITIONED
         result = _with_verdict(whole.single(0), options, result)
+        if is_doubtful and result.status[0] != Status.SEPARATED and _is_singular(whole, result):
+            result.status[0] = Status.STALLED
+            return result
     elif result.status[0] == Status.ILL_CONDITIONED:
         result = attempt(problem, options, None, check_rank=False)
     if whole is not None and result.status[0] == Status.STALLED and not options.is_steered:
@@ -123,6 +129,16 @@ def _settle_one(problem: Problem, options: Options, result: Result) -> Result:
     if problem.penalty.firth:
         return attempt(problem.with_penalty(firth=True), options, None, check_rank=False)
     return with_divergence(problem, result) if whole is None else result
+
+
+def _is_singular(problem: Problem, result: Result) -> bool:
+    """Whether rounding hides a direction at the fit, so that neither its gap nor its errors hold.
+
+    So it does between a column with the code 999999999 and a flag for those rows.
+    """
+    theta = result.theta.reshape(1, -1)
+    conditioning = exact_metric(objective_of(problem.single(0))[0], theta, np.float64).conditioning
+    return bool(0 < conditioning.item() < 8 * rounding_level(np.float64, theta.size))
 
 
 def _overlaps(problem: Problem, options: Options) -> bool:

@@ -74,7 +74,10 @@ def warn_about(model: Model) -> None:
         elif not model.family.is_likelihood:
             advice = "The loss may be flat or not finite in a tail: mend it, or raise alpha."
         else:
-            advice = "No step lowers the cost: drop nearly dependent columns, or raise alpha."
+            advice = (
+                "Rounding hides the optimum: drop nearly dependent columns, replace codes such as "
+                "999999999 by 0, or raise alpha."
+            )
         warn(
             f"The fit did not converge in {model.n_iter:,} iterations. {advice}", ConvergenceWarning
         )

@@ -174,6 +174,13 @@ def test_a_column_outside_the_range_of_scales_is_refused(scale):
         jlr.fit(X * [1, scale, 1], y)
 
 
+@pytest.mark.parametrize("code", [999999999, 1e12])
+def test_a_code_too_far_to_tell_from_its_flag_does_not_pass_for_converged(code):
+    flag = np.arange(len(y)) < 20
+    with pytest.warns(jlr.ConvergenceWarning, match="replace codes"):
+        assert jlr.fit(np.c_[np.where(flag, code, X[:, 0]), flag], y).status == "stalled"
+
+
 def test_a_flag_for_the_rows_with_a_far_code_is_not_aliased():
     """The flag takes up whatever the code is, so zero in its place gives the same slope."""
     flag = np.arange(len(y)) < 20
