@@ -28,6 +28,8 @@ MOST_PUSHES = 12
 """Each further fit moves the diverging cells on by a margin of 1 or more."""
 MOST_PARTNERS = 8
 """Of the columns that others depend on, this many of the largest are searched for far values."""
+LEAST_CONDITIONING, FIRTH_CONDITIONING = 8, 2000
+"""In rounding levels. Firth's gradient holds the Hessian's inverse, and so needs more digits."""
 SAME_COST = 1e-12
 """Two fits' costs that differ by this share differ only by rounding."""
 
@@ -112,6 +114,9 @@ def _settle_one(problem: Problem, options: Options, result: Result) -> Result:
             return result
     elif result.status[0] == Status.ILL_CONDITIONED:
         result = attempt(problem, options, None, check_rank=False)
+        if problem.job.has_prior and _is_singular(problem, result, FIRTH_CONDITIONING):
+            result.status[0] = Status.STALLED
+            return result
     if whole is not None and result.status[0] == Status.STALLED and not options.is_steered:
         result = _by_growing_offset(whole, options) or result
     if whole is None and result.status[0] == Status.SEPARATED:
@@ -131,14 +136,14 @@ def _settle_one(problem: Problem, options: Options, result: Result) -> Result:
     return with_divergence(problem, result) if whole is None else result
 
 
-def _is_singular(problem: Problem, result: Result) -> bool:
+def _is_singular(problem: Problem, result: Result, least: float = LEAST_CONDITIONING) -> bool:
     """Whether rounding hides a direction at the fit, so that neither its gap nor its errors hold.
 
     So it does between a column with the code 999999999 and a flag for those rows.
     """
     theta = result.theta.reshape(1, -1)
     conditioning = exact_metric(objective_of(problem.single(0))[0], theta, np.float64).conditioning
-    return bool(0 < conditioning.item() < 8 * rounding_level(np.float64, theta.size))
+    return bool(0 < conditioning.item() < least * rounding_level(np.float64, theta.size))
 
 
 def _overlaps(problem: Problem, options: Options) -> bool:

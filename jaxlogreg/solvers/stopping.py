@@ -192,13 +192,15 @@ class Judge:
         diverging = seen.is_flat & ((move >= DIVERGING_MOVE) | lost_direction)
         has_vanished = self.has_vanished(seen.cost)
         is_seen = diverging & each.logical_not(lost_direction)
-        diverged_at = where(is_seen, seen.cost, tally.diverged_at)
         # If the cost has fallen much since, what seemed to diverge was a far row that has let go.
-        has_diverged = self.nearly_flat(seen.cost, (diverged_at - seen.cost) / 100)
+        is_level = self.nearly_flat(seen.cost, (tally.diverged_at - seen.cost) / 10)
+        has_let_go = each.isfinite(tally.diverged_at) & each.logical_not(is_level)
+        diverged_at = where(is_seen, seen.cost, where(has_let_go, np.inf, tally.diverged_at))
+        has_diverged = is_level | is_seen
         is_final = lost_direction | has_vanished  # more rounds can show no more
         added = where(is_final, STRIKES_FOR_SEPARATION // 3, 1)
         added = where(seen.gap < limits.least_gap * seen.cost, STRIKES_FOR_SEPARATION, added)
-        strikes = where(diverging, tally.strikes + added, 0)
+        strikes = where(diverging, where(has_let_go, 0, tally.strikes) + added, 0)
         status = where(
             can_stall & (tally.idle >= limits.idle_at_stall), Status.STALLED, Status.RUNNING
         )

@@ -126,3 +126,15 @@ def test_a_fit_that_rounding_ends_does_not_prove_that_rows_overlap():
     problem = replace(draw(1025722), route="fit")
     (found,) = fits(problem)
     assert (found[2], fault(problem, *found)) == ("separated", None)
+
+
+def test_a_far_row_that_lets_go_late_in_a_stream_is_no_separation():
+    (found,) = verdicts(600411, is_large=True)
+    assert "3 classes, none, stream, rare level, far value" in found[2]
+    assert found[:2] == ("converged", None)
+
+
+def test_firth_does_not_converge_on_leverages_that_rounding_has_spoilt():
+    (found,) = verdicts(605242)
+    assert "firth, fit, square, heavy tails, near dependence" in found[2]
+    assert found[1] is None
