@@ -28,11 +28,13 @@ class Reach(NamedTuple):
     drift    the logarithm of the change in a row's curvature since the Hessian was measured
     move     the step's change of its linear predictor
     strain   the step's change of its probability under that Hessian, as a share of the probability
+    setback  the step's change of its margin towards the wrong side, which separation never needs
     """
 
     drift: Array
     move: Array
     strain: Array
+    setback: Array
 
     @classmethod
     def bounded_by(cls, family: Family, drift: Array, move: Array) -> tuple[Reach, Array]:
@@ -40,7 +42,7 @@ class Reach(NamedTuple):
         drift, move = family.steepness * drift, family.steepness * move
         strain = move * namespace(drift).exp(drift)
         is_harmless = (drift <= HARMLESS_DRIFT) & (strain <= HARMLESS_STRAIN)
-        return cls(drift**POWER, move**POWER, strain**POWER), is_harmless
+        return cls(drift**POWER, move**POWER, strain**POWER, 0 * move), is_harmless
 
 
 def reach_powers(
@@ -68,7 +70,8 @@ def reach_powers(
         drift = xp.where(before == now, 0, xp.log(before / now))
         # A row without curvature may still be moved so far that it gets some.
         strain = xp.maximum(abs(share(expected)), 4 * abs(later - slope))
-        return Reach(*(largest(own, weights) ** POWER for own in (drift, share(by_now), strain)))
+        found = drift, share(by_now), strain, _setback(family, eta, y, move)
+        return Reach(*(largest(own, weights) ** POWER for own in found))
 
     drift, move = xp.broadcast_arrays(*(largest(own, None) for own in changes))
     reach, is_harmless = Reach.bounded_by(family, drift, move)
@@ -86,3 +89,12 @@ def reach_powers(
         for bound, own in zip(reach, found, strict=True):
             bound[doubtful] = own
     return reach
+
+
+def _setback(family: Family, eta: Array, y: Array, move: Array) -> Array:
+    # The slope's sign tells the wrong side, but far out it would underflow.
+    xp, slope = namespace(eta), derivatives.loss_and_slope(family, eta.clip(-4, 4), y)[1]
+    if family.has_shift:  # against the row's own class, the one with a negative slope
+        move = move - xp.where(slope < 0, move, np.inf).min(1, keepdims=True)
+        return xp.where(slope > 0, move, 0).clip(0)
+    return (xp.sign(slope) * move).clip(0)

@@ -131,7 +131,7 @@ class Judge:
         return self.each.filled(self._null_cost, value)
 
     def unseen(self) -> Reach:
-        return Reach(self.filled(np.inf), self.filled(0), self.filled(np.inf))
+        return Reach(self.filled(np.inf), self.filled(0), self.filled(np.inf), self.filled(0))
 
     def first_status(self) -> Array:
         each, null = self.each, self._null
@@ -186,17 +186,24 @@ class Judge:
             & (seen.conditioning <= 100 * self._eps)
             & (seen.conditioning < each.maximum(best, limits.known_conditioning) / 100)
         )
-        drift, move, strain = seen.reach
+        drift, move, strain, setback = seen.reach
         is_near = (drift <= MAX_DRIFT) & (strain * limits.overweight <= MAX_STRAIN)
         certified = (is_near & each.logical_not(lost_direction)) | each.logical_not(limits.certify)
         diverging = seen.is_flat & ((move >= DIVERGING_MOVE) | lost_direction)
         has_vanished = self.has_vanished(seen.cost)
-        is_seen = diverging & each.logical_not(lost_direction)
+        # Rows far in opposite tails also take long steps, but one gains what the other loses.
+        is_visible, is_opposed = (
+            diverging & each.logical_not(lost_direction),
+            setback >= DIVERGING_MOVE,
+        )
+        is_seen = is_visible & each.logical_not(is_opposed)
         # If the cost has fallen much since, what seemed to diverge was a far row that has let go.
         is_level = self.nearly_flat(seen.cost, (tally.diverged_at - seen.cost) / 10)
         has_let_go = each.isfinite(tally.diverged_at) & each.logical_not(is_level)
-        diverged_at = where(is_seen, seen.cost, where(has_let_go, np.inf, tally.diverged_at))
-        has_diverged = is_level | is_seen
+        diverged_at = where(
+            is_seen, seen.cost, where(has_let_go | is_visible, np.inf, tally.diverged_at)
+        )
+        has_diverged = each.isfinite(diverged_at) | has_vanished
         is_final = lost_direction | has_vanished  # more rounds can show no more
         added = where(is_final, STRIKES_FOR_SEPARATION // 3, 1)
         added = where(seen.gap < limits.least_gap * seen.cost, STRIKES_FOR_SEPARATION, added)

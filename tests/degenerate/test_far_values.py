@@ -187,3 +187,14 @@ def test_a_flag_for_the_rows_with_a_far_code_is_not_aliased():
     coded, plain = (jlr.fit(np.c_[np.where(flag, code, X[:, 0]), flag], y) for code in (1e7, 0))
     assert coded.converged
     np.testing.assert_allclose(coded.coef[0], plain.coef[0], 1e-4)
+
+
+def test_a_long_stream_does_not_take_rows_in_opposite_tails_for_separation(monkeypatch):
+    """The flag's two rows are an event and a non-event, so its coefficient is finite."""
+    monkeypatch.setattr(reservoir, "MOST_ROWS", 50)
+    rows, labels = np.c_[X[:, 0], np.arange(len(y)) < 2], np.array(y, float)
+    rows[:2, 0], labels[:2] = (3000, -15), (1, 0)
+    with pytest.warns(jlr.ConvergenceWarning):
+        model = jlr.fit_stream(lambda: [(rows[:100], labels[:100]), (rows[100:], labels[100:])])
+    assert model.status == "stalled"
+    np.testing.assert_allclose(model.coef[0], optimum(X[2:, :1], y[2:])[1], 1e-4)
